@@ -78,7 +78,7 @@ aarch64: $(ARM64_ROOT)/ready
 $(ARM64_ROOT)/ready:
 	@scripts/need.sh build aarch64
 	. /etc/os-release && scripts/debian.sh $(@D) $$VERSION_CODENAME arm64 libc6-dev zlib1g-dev \
-		libjansson-dev libkissfft-dev libinih-dev libevent-dev libnats-dev
+		libjansson-dev libexpat1-dev libkissfft-dev libinih-dev libevent-dev libnats-dev
 	@touch $@
 
 demo: programs

@@ -21,6 +21,7 @@ function(dependency name debian_package)
 endfunction()
 
 dependency(JANSSON libjansson-dev jansson>=2.11)
+dependency(EXPAT libexpat1-dev expat)
 dependency(KISSFFT libkissfft-dev kissfft-float)
 dependency(NATS libnats-dev libnats>=3.4)
 dependency(INIH libinih-dev inih)

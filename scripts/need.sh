@@ -23,6 +23,7 @@ for group; do
         want cmake cmake --version
         want pkg-config pkg-config --version
         want libjansson-dev pkg-config --exists jansson
+        want libexpat1-dev pkg-config --exists expat
         want zlib1g-dev compiles zlib.h
         want libkissfft-dev pkg-config --exists kissfft-float
         want libinih-dev pkg-config --exists inih

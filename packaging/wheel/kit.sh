@@ -1,7 +1,8 @@
 #!/bin/sh
 # Usage: kit.sh FOLDER JOBS
 # Fills FOLDER with glibc 2.28, the libraries that the wheel carries, and their licences. All but
-# libevent, which only the daemon uses, are static: so a job's process sees none of their symbols.
+# libevent and expat, which only the programs use, are static: so a job's process sees none of their
+# symbols.
 set -eu
 here=$(dirname "$(realpath "$0")")
 KIT=$(realpath -m "$1") jobs=$2
@@ -14,12 +15,13 @@ fi
 micromamba create --quiet --yes --prefix "$KIT" --override-channels --channel conda-forge --no-deps \
     sysroot_linux-64=2.28=h4ee821c_9 kernel-headers_linux-64=4.18.0=he073ed8_9 \
     openssl=3.6.4=h781a0a9_0 libopenssl-static=3.6.4=h7cc23a3_0 \
-    zlib=1.3.2=h25fd6f3_3 libevent=2.1.12=h5348a74_2
+    zlib=1.3.2=h25fd6f3_3 libevent=2.1.12=h5348a74_2 \
+    expat=2.8.5=hd2095e1_0 libexpat=2.8.5=hd2095e1_0
 cd "$KIT"
 ln -s x86_64-conda-linux-gnu/sysroot sysroot
 rm lib/libssl.so* lib/libcrypto.so* lib/libz.so
 mkdir licenses
-for name in openssl zlib libevent; do
+for name in openssl zlib libevent expat; do
     unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' conda-meta/$name-*.json)
     cat "$unpacked"/info/licenses/* >licenses/$name.txt
 done

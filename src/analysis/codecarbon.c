@@ -8,6 +8,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "analysis/recording.h"
 #include "analysis/tariff.h"
 #include "base/text.h"
 #include "tables/source.h"
@@ -201,7 +202,7 @@ static bool read_row(const struct table *table, int row, struct arena *arena,
     if (pue != 1)
         warn(warnings, "%s: CodeCarbon multiplied its energies by a PUE, which is taken out again",
              table->path);
-    if (gpus > 0 && run->energy_j > GPU_POWER_MAX_W * gpus * (run->duration_s + TIME_TOLERANCE_S))
+    if (gpus > 0 && run->energy_j > GPU_MOST_W * gpus * (run->duration_s + TIME_TOLERANCE_S))
         return refuse(error,
                       "a gpu_energy of %g kWh in %g s is %.0f W for each GPU, which none can draw "
                       "(correct or remove the row)",

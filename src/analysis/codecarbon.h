@@ -4,9 +4,6 @@
 #include "analysis/labels.h"
 #include "tables/stream.h"
 
-/* No GPU draws more. */
-#define GPU_POWER_MAX_W 2500
-
 /* Its text is printable, and "" if unknown. */
 struct tracked_run {
     const char *source; /* the file and line of its last row */

@@ -257,8 +257,8 @@ static void total_percentiles(const struct total *total, double peak_w, double *
 static const double ramp_times_s[RAMPS_MAX] = {1, 10, 60};
 
 #define FASTEST_SWING_HZ 3 /* the fastest oscillation of training that matters to utilities */
-#define MOST_GPU_W 5000
 #define MOST_PARTIAL 0.01
+#define MOST_EXCESS 0.01 /* of a mean over its peak, from the moments that the total leaves out */
 
 static void sum_gpus(struct power_stats *stats)
 {
@@ -299,9 +299,6 @@ static void warn_of_limits(const struct power_stats *stats, bool averaged,
     const struct total *total = &stats->total;
     double resolution_s = stats->resolution_s;
 
-    if (stats->max_reading_w > MOST_GPU_W)
-        warn(warnings, "no single GPU draws %.0f W (if that is not a sum, set --power-unit)",
-             stats->max_reading_w);
     if (total->partial_s > MOST_PARTIAL * total->covered_s)
         warn(
             warnings,
@@ -325,6 +322,16 @@ static void warn_of_limits(const struct power_stats *stats, bool averaged,
              "sampling every %.4g s is too slow for oscillations above %.3g Hz, which "
              "may show as slower ones",
              resolution_s, 0.5 / resolution_s);
+}
+
+bool power_stats_check(const struct power_stats *stats, struct error *error)
+{
+    if (stats->usages.counted || !(stats->mean_w > (1 + MOST_EXCESS) * stats->peak_w))
+        return true;
+    return refuse(error,
+                  "the mean of %s would be above the peak of %s, because the readings go over the "
+                  "same time again or the GPUs hardly report together (give each run its own file)",
+                  phrase_of(stats->mean_w, "W").text, phrase_of(stats->peak_w, "W").text);
 }
 
 bool power_stats_make(const struct recording *recording, const struct power_stats_options *options,

@@ -71,6 +71,9 @@ bool power_stats_make(const struct recording *recording, const struct power_stat
                       struct arena *arena, struct power_stats *stats, struct warnings *warnings,
                       struct error *error);
 
+/* Refuses figures that contradict each other. A counter has a check of its own. */
+bool power_stats_check(const struct power_stats *stats, struct error *error);
+
 /* Whether the readings come often enough for a window, give or take their jitter. */
 static inline bool power_stats_resolve(const struct power_stats *stats, double window_s)
 {

@@ -260,6 +260,19 @@ bool track_sort(struct track *track, struct error *error)
     return true;
 }
 
+void recording_shift(struct recording *recording, double by_s)
+{
+    for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
+        struct track *track = &recording->tracks[gpu];
+
+        track->first_s += by_s;
+        track->last_s += by_s;
+        track->earliest_s += by_s;
+        track->latest_s += by_s;
+        track->summed_s += by_s;
+    }
+}
+
 bool recording_tidy(struct recording *recording, struct warnings *warnings, struct error *error)
 {
     struct names kept = {0};
@@ -358,6 +371,7 @@ bool recording_merge(struct recording *whole, struct recording *part, const char
                      struct error *error)
 {
     if (whole->gpus.count == 0) {
+        part->simulated |= whole->simulated;
         recording_free(whole);
         *whole = *part;
         *part = (struct recording){0};

@@ -19,7 +19,13 @@ enum { RECORDING_GPUS_MAX = 1 << 14, PHASES_MAX = 1000, READINGS_MAX = 1 << 30 }
 /* From here up a value is no reading: DCGM writes a huge number for none. */
 #define SENTINEL_W 1e9
 
+/* The largest GPUs are rated at 1,400 W, and a short reading can be half as much again. */
+#define GPU_MOST_W 2500
+
 #define LEAST_GAP_S 5
+
+/* The clock-event reasons of NVML that show a GPU held back by its power limit. */
+enum { POWER_LIMIT_BITS = 0x4 | 0x80 };
 
 struct power_reading {
     double time_s;
@@ -93,6 +99,9 @@ double track_gap_s(const struct track *track);
 
 /* Puts the readings in order of time. */
 bool track_sort(struct track *track, struct error *error);
+
+/* Adds to every time. */
+void recording_shift(struct recording *recording, double by_s);
 
 /* Drops GPUs without readings, and sorts those whose readings are in no rising order. */
 bool recording_tidy(struct recording *recording, struct warnings *warnings, struct error *error);

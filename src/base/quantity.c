@@ -22,6 +22,7 @@ static const struct unit units[] = {
     {SECONDS, " h hour hours ", 0, 3600, false},
     {WATTS, " W watt watts ", 0, 1, false},
     {WATTS, " mW milliwatt milliwatts ", -3, 1, true},
+    {WATTS, " uW \u00b5W \u03bcW microwatt microwatts ", -6, 1, false},
     {WATTS, " kW kilowatt kilowatts ", 3, 1, false},
     {WATTS, " MW megawatt megawatts ", 6, 1, true},
     {JOULES, " J joule joules Ws ", 0, 1, false},

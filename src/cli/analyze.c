@@ -3,7 +3,7 @@
 #include <strings.h>
 #include <time.h>
 
-#include "analysis/logs/log_file.h"
+#include "analysis/logs/log_forms.h"
 #include "analysis/runs/run_attempts.h"
 #include "analysis/runs/run_files.h"
 #include "analysis/traces/trace_file.h"
@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "report/summary.h"
 #include "report/trace_report.h"
+#include "report/tracked_runs_report.h"
 
 enum { TRACED_CLOCKS_MAX = 1024 };
 
@@ -20,8 +21,8 @@ struct settings {
     const char *windows;
     struct tariff tariff;
     struct log_options log;
-    struct text_list power_columns;
-    const char *time_unit, *power_unit;
+    struct text_list power_columns, gpu_columns;
+    const char *time_column, *phase_column, *time_unit, *power_unit;
     const char *clocks, *log_zone, *log_gpus;
     double first_kernel_s;
     const char *html;
@@ -34,17 +35,22 @@ static const struct option options[] = {
     OPTIONS_TARIFF,
     {OPTION("interval", "S", QUANTITY, log.interval_s, "between readings, without timestamps"),
      .dimension = SECONDS},
-    {OPTION("time-column", "NAME", TEXT, log.time_column,
+    {OPTION("time-column", "NAME", TEXT, time_column,
             "the heading of the times, or its number from 1")},
     {OPTION("power-column", "NAME", TEXTS, power_columns,
-            "the same for power; give one for each GPU of a wide table")},
-    {OPTION("gpu-column", "NAME", TEXT, log.gpu_column, "the same for the GPU's name or number")},
-    {OPTION("phase-column", "NAME", TEXT, log.phase_column, "the same for the phase")},
+            "the same for power; one for each GPU of a wide table, or a range such as 2-9")},
+    {OPTION("gpu-column", "NAME", TEXTS, gpu_columns,
+            "the same for the GPU; if given twice, the first is for its host")},
+    {OPTION("phase-column", "NAME", TEXT, phase_column, "the same for the phase")},
     {OPTION("time-unit", "UNIT", TEXT, time_unit, "of times that are bare numbers, such as ms"),
      .choices = "s,ms,us,ns,min,h"},
     {OPTION("power-unit", "UNIT", TEXT, power_unit,
             "of readings that are bare numbers, such as mW"),
-     .choices = "W,mW,kW"},
+     .choices = "W,mW,uW,kW"},
+    {OPTION("date-order", "ORDER", TEXT, log.date_order, "of dates such as 01/07/2026"),
+     .choices = "dmy,mdy"},
+    {OPTION("gpus", "N", COUNT, log.gpus, "whose rows come in turn, if no column names them")},
+    {OPTION("summed", NULL, FLAG, log.summed, "each reading is the total of several GPUs")},
     {OPTION("clocks", "MHZ,...", TEXT, clocks,
             "each trace's core clock, to class kernels by how they scale")},
     {OPTION("log-zone", "ZONE", TEXT, log_zone,
@@ -61,10 +67,13 @@ static const struct option options[] = {
 
 /* What the operands hold. */
 struct inputs {
+    struct arena *arena;
     struct summary summary; /* with the readings of all the power logs */
     struct trace *traces;
     int trace_count;
+    struct tracked_runs tracked;
     int run_count;
+    bool has_log;          /* that is not a run folder's */
     struct names run_gpus; /* in the order in which the first run's job saw them */
     struct warnings warnings;
 };
@@ -72,17 +81,27 @@ struct inputs {
 static bool read_log_options(const struct settings *settings, struct log_options *log,
                              struct error *error)
 {
+    const char *order = settings->log.date_order;
+
     *log = settings->log;
-    log->power_columns = settings->power_columns.items;
-    log->power_column_count = settings->power_columns.count;
+    log->time_column = (struct column_names){!!settings->time_column, &settings->time_column};
+    log->phase_column = (struct column_names){!!settings->phase_column, &settings->phase_column};
+    log->power_columns =
+        (struct column_names){settings->power_columns.count, settings->power_columns.items};
+    log->gpu_columns =
+        (struct column_names){settings->gpu_columns.count, settings->gpu_columns.items};
     log->time_unit = unit_find(SECONDS, settings->time_unit ? settings->time_unit : "");
     if (settings->time_unit && !log->time_unit)
         return refuse(error, "--time-unit \"%.60s\" is not known (write s, ms, us, ns, min or h)",
                       settings->time_unit);
     log->power_unit = unit_find(WATTS, settings->power_unit ? settings->power_unit : "");
     if (settings->power_unit && !log->power_unit)
-        return refuse(error, "--power-unit \"%.60s\" is not known (write W, mW or kW)",
+        return refuse(error, "--power-unit \"%.60s\" is not known (write W, mW, uW or kW)",
                       settings->power_unit);
+    if (order && !text_is_among(order, " dmy mdy ", true))
+        return refuse(error, "--date-order \"%.60s\" is not known (write dmy or mdy)", order);
+    if (log->gpus > RECORDING_GPUS_MAX)
+        return refuse(error, "--gpus must be at most %d", RECORDING_GPUS_MAX);
     return log->interval_s != 0 || refuse(error, "--interval must be above zero");
 }
 
@@ -120,21 +139,26 @@ static bool read_run(const char *folder, struct inputs *inputs, struct error *er
     return true;
 }
 
-static bool read_input(const char *path, const struct log_options *log, struct inputs *inputs,
+static bool read_input(const char *path, struct log_options *log, struct inputs *inputs,
                        struct error *error)
 {
-    struct stream stream;
     struct path folder;
 
     if (folder_has(path, "."))
         return read_run(run_locate(path, &folder), inputs, error);
 
-    bool ok = stream_open(&stream, path, error) &&
-              (trace_recognise(&stream)
-                   ? read_trace(&stream, inputs, error)
-                   : log_read(&stream, log, &inputs->summary.recording, &inputs->warnings, error));
-    stream_close(&stream);
-    return ok;
+    struct stream stream __attribute__((cleanup(stream_close)));
+    const struct file_form *form = form_open(&stream, path, error);
+    if (!form)
+        return false;
+    if (form->content == HOLDS_TRACE)
+        return read_trace(&stream, inputs, error);
+    if (form->content == HOLDS_RUNS)
+        return codecarbon_read(&stream, inputs->arena, &inputs->tracked, &inputs->warnings, error);
+    inputs->has_log = true;
+    inputs->summary.recording.simulated |=
+        form->read == log_own_read && run_file_is_simulated(path);
+    return log_read(&stream, form, log, &inputs->summary.recording, &inputs->warnings, error);
 }
 
 /* A run that is given alone has its job's figures too. */
@@ -148,6 +172,8 @@ static bool report_power(const struct settings *settings, struct power_stats_opt
     if (!(is_one_run(paths) ? summary_of_folder(summary, run_locate(*paths, &folder), wanted, NULL,
                                                 &inputs->warnings, error)
                             : summary_of_recording(summary, wanted, &inputs->warnings, error)))
+        return false;
+    if (inputs->has_log && !power_stats_check(&summary->power_stats, error))
         return false;
     document_code(&document, paths);
     if (*text_at(summary->json, "obstacle")) /* which `run` itself says when it happens */
@@ -230,11 +256,13 @@ static bool report_traces(const struct settings *settings, char **paths, struct 
     struct breakdown breakdown;
     struct trace_result result = {&breakdown, settings->tariff, paths};
 
-    if (!isnan(settings->budget_w))
-        return refuse(error, "--budget is for a power log alone (leave out the traces)");
-    if (!has_log && (settings->log_zone || settings->log_gpus || !isnan(settings->first_kernel_s)))
-        return refuse(
-            error, "--log-gpus, --log-zone and --first-kernel need a power log beside the traces");
+    if (!isnan(settings->budget_w) || settings->windows)
+        return refuse(error,
+                      "--budget and --windows are for a power log alone (leave out the traces)");
+    if (!has_log && (settings->log_zone || settings->log_gpus || !isnan(settings->first_kernel_s) ||
+                     !isnan(settings->tariff.price) || !isnan(settings->tariff.carbon_g)))
+        return refuse(error, "--log-gpus, --log-zone, --first-kernel, --price and --carbon need a "
+                             "power log beside the traces");
     if ((settings->clocks && !assign_clocks(settings->clocks, inputs, error)) ||
         (settings->log_zone && !parse_zone(settings->log_zone, &power.zone_s, error)) ||
         (settings->log_gpus && !parse_log_gpus(settings->log_gpus, &arena, &power, error)) ||
@@ -245,6 +273,23 @@ static bool report_traces(const struct settings *settings, char **paths, struct 
     DOCUMENT(document, settings->html, &inputs->warnings);
     describe_traces(&document, &result);
     return EMIT_RESULT(&document, settings->json, json_of_traces(&result), error);
+}
+
+static bool report_tracked_runs(const struct settings *settings, char **paths,
+                                struct inputs *inputs, struct error *error)
+{
+    if (inputs->has_log || inputs->run_count || inputs->trace_count)
+        return refuse(
+            error, "CodeCarbon's runs cannot be taken with logs or traces (give each on its own)");
+    if (!isnan(settings->budget_w) || settings->windows)
+        return refuse(error, "--budget and --windows need readings over time, and CodeCarbon keeps "
+                             "only each run's total");
+
+    DOCUMENT(document, settings->html, &inputs->warnings);
+    document_code(&document, paths);
+    describe_tracked_runs(&document, &inputs->tracked, settings->tariff);
+    return EMIT_RESULT(&document, settings->json,
+                       json_of_tracked_runs(&inputs->tracked, settings->tariff), error);
 }
 
 static bool analyze(const struct settings *settings, char **paths, struct inputs *inputs,
@@ -264,19 +309,22 @@ static bool analyze(const struct settings *settings, char **paths, struct inputs
         if (!read_input(*path, &log, inputs, error))
             return false;
     }
-    if (inputs->trace_count)
+    if (!log_options_check(&log, error))
+        return false;
+    if (inputs->trace_count && !inputs->tracked.count)
         return report_traces(settings, paths, inputs, error);
     if (settings->clocks || settings->log_gpus || settings->log_zone ||
         !isnan(settings->first_kernel_s))
         return refuse(error,
                       "--clocks, --log-gpus, --log-zone and --first-kernel need a profiler trace");
-    return report_power(settings, wanted, paths, inputs, error);
+    return inputs->tracked.count ? report_tracked_runs(settings, paths, inputs, error)
+                                 : report_power(settings, wanted, paths, inputs, error);
 }
 
 static int run(const void *settings, char **operands)
 {
     SCRATCH(arena);
-    struct inputs inputs = {0};
+    struct inputs inputs = {.arena = &arena};
     struct error error;
     char **paths = run_find_records(operands, &arena, &inputs.warnings);
     bool ok = paths ? analyze(settings, paths, &inputs, &error) : fail_memory(&error);
@@ -294,7 +342,8 @@ const struct command analyze_command = {
     .operands = "FILE...",
     .summary = "Explain a run, a power log or a profiler trace",
     .details = "Each FILE is a run folder; a power log from nvidia-smi, DCGM, Prometheus, Grafana, "
-               "W&B or a tool of your own; or a trace from PyTorch's profiler or Nsight Systems. "
+               "W&B or a tool of your own; CodeCarbon's emissions.csv; or a trace from PyTorch's "
+               "profiler or Nsight Systems. "
                "Several are taken together.",
     .example = "wattshed analyze smi.csv --budget 4kW --html smi.html",
     .options = options,

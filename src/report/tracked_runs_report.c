@@ -1,5 +1,7 @@
 #include "report/tracked_runs_report.h"
 
+#include "analysis/recording.h"
+
 enum { TERMINAL_RUNS = 40, PAGE_RUNS = 200 };
 
 struct totals {
@@ -13,7 +15,7 @@ static double gpu_w_of(const struct tracked_run *run)
 {
     double gpu_w = run->energy_j / run->duration_s / run->gpus;
 
-    return gpu_w <= GPU_POWER_MAX_W ? gpu_w : NAN;
+    return gpu_w <= GPU_MOST_W ? gpu_w : NAN;
 }
 
 static struct totals add_up(const struct tracked_runs *runs)

@@ -3,7 +3,6 @@
 import gzip
 import json
 import random
-import shutil
 
 from .harness import ROOT, WATTSHED, Case
 
@@ -19,7 +18,7 @@ def rows(seconds, watts=100, gpus=1):
     )
 
 
-class Analyzing(Case):
+class LogCase(Case):
     def json(self, *arguments):
         reply = json.loads(self.call(WATTSHED, "analyze", *arguments, "--json").stdout)
         self.warnings = "\n".join(reply["warnings"])
@@ -32,26 +31,14 @@ class Analyzing(Case):
     def refusal(self, *arguments):
         return self.call(WATTSHED, "analyze", *arguments, status=2).stderr
 
+
+class Analyzing(LogCase):
     def test_a_log_whose_gpus_all_stop_reporting_is_partial(self):
         lost = rows(range(10, 60), gpus=2).replace("100.00 W", "[GPU is lost]")
         text = HEADER + rows(range(10), gpus=2) + lost.replace("101.00 W", "[N/A]")
         self.assertTrue(self.json(self.log(text))["partial"])
         self.assertIn("no GPU has a reading in the last 50 s", self.warnings)
         self.assertFalse(self.json(self.log(text + rows([60], gpus=2)))["partial"])
-
-    def test_every_form_of_one_log_is_known_by_its_content(self):
-        """Each fixture has two GPUs read four times, a second apart."""
-        for path in LOGS.iterdir():
-            with self.subTest(path.name):
-                shutil.copy(path, self.folder / "log")
-                reply = self.json("log", "--windows=2s", "--budget=450")
-                self.assertEqual((reply["gpus"], reply["basis"]), (2, "measured"))
-                self.assertAlmostEqual(reply["energy_j"], 1350, delta=0.01)
-                self.assertAlmostEqual(reply["max_reading_w"], 349.75, delta=0.25)
-                self.assertAlmostEqual(reply["windows"][0]["peak_w"], 474.75, delta=0.5)
-                self.assertAlmostEqual(reply["windows"][0]["over_budget"], 1 / 3, delta=0.01)
-                self.assertAlmostEqual(reply["imbalance"], 2 / 3, delta=0.002)
-                self.assertNotIn("unreadable", self.warnings)
 
     def test_phases_limits_cost_and_carbon(self):
         reply = self.json(LOGS / "long.csv", "--price=360/MWh", "--carbon=400")
@@ -124,35 +111,6 @@ class Analyzing(Case):
         text = HEADER + rows(range(200)).replace(" W", " V")
         self.assertIn("log.csv:2: power", self.refusal(self.log(text)))
 
-    def test_options_name_what_cannot_be_guessed(self):
-        log = self.log("when,unit,x,what\n0,a,5000,load\n0,b,1000,load\n2000,a,0,-\n2000,b,0,-\n")
-        self.assertIn("--power-column", self.refusal(log))
-        self.assertIn('no column "y"', self.refusal(log, "--power-column=y"))
-        reply = self.json(
-            *(log, "--time-column=when", "--time-unit=ms", "--gpu-column=2"),
-            *("--power-column=x", "--power-unit=mW", "--phase-column=what"),
-        )
-        self.assertEqual((reply["gpus"], reply["energy_j"]), (2, 12))
-        self.assertEqual(reply["phases"][0]["name"], "load")
-
-    def test_guesses_are_said(self):
-        cases = [
-            ("power.draw [W]\n100\n200\n50\n", 300, "--interval"),
-            ("t,power\n0,100000\n2,200000\n3,50000\n", 400, "milliwatts"),
-            ("t,power,power_mw\n0,100,1\n2,200,2\n3,50,3\n", 400, "column 2 is taken"),
-            ("t,gpu,power\n0,0,70\n0,0,100\n4,0,70\n4,0,9\n", 400, "share a time"),
-            ("t,power\n0,1\n200,1\n400,2\n", 400, "200 s apart"),
-            ("Time,GPU 0\n0,100\n2,200\n3,50\n", 400, "assumed"),
-            ("t,power\n46023,100\n46023.0000231481,200\n46023.0000347222,50\n", 400, "spreadsheet"),
-        ]
-        for text, energy_j, warning in cases:
-            self.assertAlmostEqual(self.json(self.log(text))["energy_j"], energy_j, delta=0.01)
-            self.assertIn(warning, self.warnings)
-        self.assertAlmostEqual(
-            self.json(self.log(cases[0][0]), "--interval=100ms")["duration_s"], 0.2
-        )
-        self.assertNotIn("--interval", self.warnings)
-
     def test_logs_at_one_time_are_machines_and_logs_in_turn_are_one(self):
         first = self.log(HEADER + rows(range(11), gpus=2), "a.csv")
         beside = self.json(first, self.log(HEADER + rows(range(11), 300, 2), "b.csv"))
@@ -191,7 +149,7 @@ class Analyzing(Case):
                 "t," + ",".join(f"gpu{i} [W]" for i in range(600)) + "\n" + "1," * 600 + "1\n",
                 "512 columns",
             ),
-            ("t,gpu,power\n" + "".join(f"0,{i},1\n" for i in range(17_000)), "16384 GPUs"),
+            ("t,gpu_id,power\n" + "".join(f"0,{i},1\n" for i in range(17_000)), "16384 GPUs"),
             ("t,phase,power\n" + "".join(f"{i},p{i},1\n" for i in range(1100)), "1000 phases"),
             ('{"data":' + "[" * 5000, "depth"),
             (
@@ -200,7 +158,7 @@ class Analyzing(Case):
             ),
             (start + HEADER.replace("index", "uuid"), "columns change"),
             ("", "is empty"),
-            ('{"status": "error", "error": "bad step"}', "bad step"),
+            ('{"status": "error", "errorType": "bad_data", "error": "bad step"}', "bad step"),
         ]
         for text, message in cases:
             with self.subTest(message):

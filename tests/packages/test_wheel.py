@@ -8,7 +8,7 @@ from cli.site import Broker
 from .installed import EXAMPLE_SOURCE, FIND_SIMULATOR, PATH, STEPS, Installed
 
 OLD_SYSTEM = ROOT / "build-wheel/kit/sysroot"
-BUNDLED = {"inih", "jansson", "kissfft", "libevent", "nats", "openssl", "zlib"}
+BUNDLED = {"expat", "inih", "jansson", "kissfft", "libevent", "nats", "openssl", "zlib"}
 
 
 class Wheel(Installed):

@@ -2,11 +2,13 @@
 
 #include <math.h>
 
+#include "base/stats.h"
 #include "base/text.h"
 
-enum { BURST_MAX = 64, LEAST_BURSTS = 2 };
+enum { BURST_MAX = 64, LEAST_BURSTS = 2, ROUND_MAX = 16 };
 
 #define AGREEMENT 0.9
+#define LEAST_CONTRAST 1.5
 #define PAUSE_S 5 /* longer than this, a pause may be a gap */
 
 struct bursts {
@@ -19,11 +21,25 @@ static bool in_one_burst(double before_s, double time_s, double within_s)
     return fabs(time_s - before_s) < within_s;
 }
 
+/* The jitter of evenly spaced rows makes no bursts. */
+static bool stand_apart(const struct power_reading *rows, int count, double within_s)
+{
+    struct tally pauses_s[2] = {0};
+
+    for (int i = 1; i < count; i++) {
+        double pause_s = fabs(rows[i].time_s - rows[i - 1].time_s);
+        tally_add(&pauses_s[pause_s >= within_s], pause_s);
+    }
+    return tally_mean(&pauses_s[1]) > LEAST_CONTRAST * tally_mean(&pauses_s[0]);
+}
+
 static struct bursts find_commonest(const struct power_reading *rows, int count, double within_s)
 {
     int covered[BURST_MAX + 1] = {0};
     struct bursts best = {1, 0};
 
+    if (!stand_apart(rows, count, within_s))
+        return best;
     for (int start = 0, end = 1; start < count; end++)
         if (end == count || !in_one_burst(rows[end - 1].time_s, rows[end].time_s, within_s)) {
             covered[end - start <= BURST_MAX ? end - start : 0] += end - start;
@@ -68,6 +84,42 @@ static void count_gpus(struct gpu_splitter *splitter)
     splitter->gpus = best.rows >= AGREEMENT * splitter->held_count ? best.length : 1;
 }
 
+/* The mean change from each reading to the one that comes `lag` rows later. */
+static double mean_change_w(const struct gpu_splitter *splitter, int lag)
+{
+    struct tally changes_w = {0};
+
+    for (int i = lag; i < splitter->held_count; i++)
+        tally_add(&changes_w, fabs(splitter->held[i].power_w - splitter->held[i - lag].power_w));
+    return tally_mean(&changes_w);
+}
+
+/* Whether most rows have the time of the one before, and the others are one tick of a clock later.
+ */
+static bool shows_ticks(const struct gpu_splitter *splitter)
+{
+    int same = 0, ticks = 0, count = splitter->held_count;
+
+    for (int i = 1; i < count; i++) {
+        double pause_s = fabs(splitter->held[i].time_s - splitter->held[i - 1].time_s);
+
+        same += pause_s == 0;
+        ticks += pause_s == 1 || pause_s == 60 || fabs(pause_s - 0.1) < 1e-4;
+    }
+    return 3 * same > count && 2 * ticks > count - same - 1;
+}
+
+static void check_count(struct gpu_splitter *splitter)
+{
+    double neighbours_w = mean_change_w(splitter, 1);
+    int round = 2;
+
+    while (round <= ROUND_MAX && !(mean_change_w(splitter, round) < 0.6 * neighbours_w))
+        round++;
+    round = round > ROUND_MAX ? 1 : round;
+    splitter->likely_gpus = round == splitter->gpus ? 0 : round;
+}
+
 /* A burst that a restart has cut short must not shift every later row to another GPU. */
 static bool assign(struct gpu_splitter *splitter, struct recording *recording,
                    struct power_reading reading, struct error *error)
@@ -89,7 +141,12 @@ bool gpu_splitter_finish(struct gpu_splitter *splitter, struct recording *record
 
     if (splitter->gpus || splitter->held_count == 0)
         return true;
-    count_gpus(splitter);
+    splitter->gpus = splitter->given_gpus;
+    splitter->within_s = splitter->gpus ? INFINITY : 0;
+    if (!splitter->gpus)
+        count_gpus(splitter);
+    if (!splitter->given_gpus && splitter->coarse && shows_ticks(splitter))
+        check_count(splitter);
     for (int i = 0, gpu; i < splitter->gpus; i++) {
         text_format(name, sizeof name, "%d", i);
         if (!recording_gpu(recording, name, &gpu, error))

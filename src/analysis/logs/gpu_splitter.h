@@ -1,6 +1,9 @@
 /*
  * Assigns to GPUs the rows of a log that has no GPU index. They come in bursts of one for each GPU:
  * if nine in ten of the first rows lie in bursts of one length, that is the count, and otherwise 1.
+ *
+ * A clock that shows only seconds makes bursts of one GPU's readings too. Then the readings must
+ * agree with the count, by being more like those a round before than like their neighbours.
  */
 #pragma once
 
@@ -9,9 +12,12 @@
 enum { SPLITTER_ROWS = 1 << 16 };
 
 struct gpu_splitter {
-    struct power_reading *held; /* room for SPLITTER_ROWS; the rest starts zeroed */
+    struct power_reading *held; /* room for SPLITTER_ROWS */
+    int given_gpus;             /* or 0 */
+    bool coarse;                /* the times have few decimals; the rest starts zeroed */
     int held_count;
-    int gpus; /* 0 until they are counted */
+    int gpus;        /* 0 until they are counted */
+    int likely_gpus; /* if the count is in doubt, and otherwise 0 */
     int turn;
     double within_s; /* rows nearer than this are in one burst */
     double last_s;

@@ -11,12 +11,24 @@ struct words {
     char items[WORDS_MAX][WORD_SIZE];
 };
 
-/* "gpu0" and "powerWatts" are two words each, and "mW" is one. */
+/* Any character beyond ASCII counts as a letter, as the micro sign must. */
+static bool is_in_word(char c)
+{
+    return isalnum((unsigned char)c) || (unsigned char)c >= 0x80;
+}
+
+/* "gpu0", "powerWatts", "GPUIndex" and "gpuid" are two words each, and "mW" and "GPUs" are one. */
 static bool starts_word(const char *start, const char *at)
 {
+    static const char *const leads[] = {"gpu", "device", "power", "host"};
     unsigned char before = (unsigned char)at[-1], here = (unsigned char)*at;
 
+    for (int i = 0; i < COUNT_OF(leads); i++)
+        if ((size_t)(at - start) == strlen(leads[i]) &&
+            strncasecmp(start, leads[i], strlen(leads[i])) == 0)
+            return tolower(here) != 's' || isalpha((unsigned char)at[1]);
     return !isdigit(before) != !isdigit(here) ||
+           (at - start > 2 && isupper(here) && islower((unsigned char)at[1]) && at[1] != 's') ||
            (at - start > 1 && islower(before) && isupper(here));
 }
 
@@ -28,9 +40,9 @@ static struct words split_words(const char *text)
 
     for (text = metric ? metric : text; *text && *text != '{' && words.count < WORDS_MAX;) {
         const char *start = text++;
-        if (!isalnum((unsigned char)*start) && *start != '%')
+        if (!is_in_word(*start) && *start != '%')
             continue;
-        while (*start != '%' && isalnum((unsigned char)*text) && !starts_word(start, text))
+        while (*start != '%' && is_in_word(*text) && !starts_word(start, text))
             text++;
         text_format(words.items[words.count++], WORD_SIZE, "%.*s", (int)(text - start), start);
     }
@@ -70,10 +82,12 @@ static const struct unit *find_unit(const struct words *words, enum dimension di
     return unit;
 }
 
+/* The numbers in "power_5s" and "p95" are no GPU's. */
 static bool has_number(const struct words *words)
 {
     for (int i = 0; i < words->count; i++)
-        if (isdigit((unsigned char)*words->items[i]))
+        if (is_digit(*words->items[i]) && !(i > 0 && strcmp(words->items[i - 1], "p") == 0) &&
+            !(i + 1 < words->count && unit_find(SECONDS, words->items[i + 1])))
             return true;
     return false;
 }
@@ -82,22 +96,26 @@ static struct heading read_power(const struct words *words, const struct unit *u
 {
     static const char not_draw[] =
         " limit cap pcap capped capping max min peak idle percent pct % util management state "
-        "source "
-        "violation smoothing profile std cpu rapl ram dram memory mem module energy per tdp budget "
-        "target mode ";
+        "source violation smoothing profile std cpu rapl ram dram memory mem module energy per tdp "
+        "budget target mode psu pdu ipmi bmc j joules wh kwh ";
     bool of_gpu = has(words, " gpu draw dcgm card graphics ");
     bool instant = has(words, " instant instantaneous inst powinst ");
-    bool mean = has(words, " average avg mean ");
+    bool mean = has(words, " average avg mean median ");
 
     if (has(words, not_draw) || (has(words, " pkg package ") && !of_gpu))
-        return (struct heading){0};
+        return (struct heading){.role = ROLE_OTHER};
     /* One GPU's own reading is best, and one that may be a sum or a copy is worst. */
-    bool sum = has(words, " total sum all process ") || (has(words, " node system ") && !of_gpu);
+    bool summed = has(words, " total sum all ") || (has(words, " node system ") && !of_gpu);
+    bool spelt_out = !has(words, " w ") || has(words, " power pwr ");
     return (struct heading){
         .role = ROLE_POWER,
-        .rank = 16 * !sum + 8 * of_gpu + 4 * numbered + (instant ? 2 : !mean),
+        .rank = 32 * !(summed || has(words, " process ")) + 16 * of_gpu + 8 * spelt_out +
+                4 * numbered + (instant ? 2 : !mean),
         .unit = unit,
         .numbered = numbered,
+        .of_gpu = of_gpu,
+        .summed = summed,
+        .is_mean = mean && !has(words, " draw graphics "),
         .averaged = !instant && has(words, " draw dcgm "),
     };
 }
@@ -117,24 +135,27 @@ static struct heading read_time(const struct words *words)
     int rank = has(words, " timestamp stamp datetime unix utc wall ") ? 2
                : has(words, " relative rel elapsed runtime offset ")  ? 0
                                                                       : 1;
+    if (!unit && has(words, " runtime relative ")) /* as Weights & Biases calls its seconds */
+        unit = has(words, " runtime process wall ") ? unit_find(SECONDS, "s") : NULL;
     return (struct heading){.role = ROLE_TIME, .rank = rank, .unit = unit};
 }
 
 static struct heading read_label(const struct words *words)
 {
     if (has(words, " uuid serial ") && has_only(words, " gpu device uuid serial "))
-        return (struct heading){.role = ROLE_GPU, .rank = 4};
-    if (has(words, " gpu device card entity ") &&
-        has_only(words, " gpu device card entity id idx index number num no "))
-        return (struct heading){.role = ROLE_GPU, .rank = 3};
+        return (struct heading){.role = ROLE_GPU, .rank = RANK_UUID};
+    if (has(words, " gpu device dev card entity cuda ") &&
+        has_only(words, " gpu device dev card entity cuda id idx index number num no nr "))
+        return (struct heading){.role = ROLE_GPU,
+                                .rank = has(words, " id idx index ") ? RANK_GPU_ID : RANK_GPU};
     if (has_only(words, " index idx ") || (has(words, " bus ") && has(words, " id ")))
-        return (struct heading){.role = ROLE_GPU, .rank = 2};
+        return (struct heading){.role = ROLE_GPU, .rank = RANK_INDEX};
     if (has_only(words, " local rank series id "))
-        return (struct heading){.role = ROLE_GPU, .rank = 1};
+        return (struct heading){.role = ROLE_GPU, .rank = RANK_PROCESS};
     if (has(words, " host hostname node instance machine server ") &&
         has_only(words, " host hostname node instance machine server name id rank idx index "))
         return (struct heading){.role = ROLE_HOST};
-    if (has_only(words, " phase stage "))
+    if (has(words, " phase stage ") && has_only(words, " phase stage name label "))
         return (struct heading){.role = ROLE_PHASE, .rank = has(words, " phase ")};
     return (struct heading){0};
 }
@@ -153,21 +174,28 @@ static bool is_bare(const struct words *words)
 
 struct heading heading_read(const char *text, bool in_watts)
 {
+    static const char others[] =
+        " energy memory mem used free temperature temp c utilization utilisation util % clock "
+        "clocks mhz freq frequency fan pstate voltage step epoch iteration iter batch loss tokens "
+        "duration latency run trial repeat experiment seed mig pid rapl cpu ram pcap limit ";
     const struct words words = split_words(text);
     const struct unit *watts = find_unit(&words, WATTS);
 
     if (has(&words, " reasons pviol ")) {
         bool bits = has(&words, " active ") || has_only(&words, " clock clocks event reasons ");
         bool flag = has(&words, " pviol ") || (has(&words, " cap ") && !has(&words, " counters "));
-        return (struct heading){.role = bits || flag ? ROLE_LIMIT : ROLE_NONE, .bits = bits};
+        return (struct heading){.role = bits || flag ? ROLE_LIMIT : ROLE_OTHER, .bits = bits};
     }
     /* With values in watts, a heading that does not speak of power is a dashboard's legend. */
-    bool says_power = watts || has(&words, " power pwr pow powinst powerwatts wattage ");
+    bool says_power = watts || has(&words, " power pwr pow powinst wattage ");
     if (says_power || in_watts)
-        return read_power(&words, watts, !says_power || has_number(&words) || strchr(text, '{'));
+        return read_power(&words, watts, has_number(&words) || strchr(text, '{'));
     struct heading time = read_time(&words), label = read_label(&words);
     if (time.role || label.role)
         return time.role ? time : label;
     bool bare = text_starts_with(text, "GPU-") || (*text && is_bare(&words));
-    return (struct heading){.role = bare ? ROLE_BARE : ROLE_NONE, .numbered = true};
+    if ((has(&words, others) && !text_starts_with(text, "GPU-")) ||
+        strcasecmp(text, "GPU_I_ID") == 0)
+        return (struct heading){.role = ROLE_OTHER};
+    return (struct heading){.role = bare ? ROLE_BARE : ROLE_NONE, .numbered = bare};
 }

@@ -11,20 +11,25 @@ enum role {
     ROLE_GPU,
     ROLE_PHASE,
     ROLE_LIMIT, /* whether the power limit held the GPU back */
-    ROLE_COUNTER,
     ROLE_POWER,
-    ROLE_BARE, /* says nothing of its values, like "GPU 0" or "Value" */
-    ROLE_COUNT
+    ROLE_BARE,  /* says nothing of its values, like "GPU 0" or "Value" */
+    ROLE_OTHER, /* a quantity or label that is known to be none of those */
 };
 
-/* The rank of a column that the user has named. */
-enum { RANK_NAMED = 100 };
+/* The ranks of times that no heading shows to be so: dates, and numbers with a unit. */
+enum { RANK_BY_VALUE = -1, RANK_BY_UNIT = -2 };
+
+/* The ranks of headings that may name GPUs, and that of any column which the user has named. */
+enum { RANK_PROCESS = 1, RANK_INDEX, RANK_GPU, RANK_GPU_ID, RANK_UUID, RANK_NAMED = 100 };
 
 struct heading {
     enum role role;
     int rank; /* among headings with that role, the highest is the one to read */
     const struct unit *unit;
     bool numbered; /* it says which GPU */
+    bool of_gpu;   /* it says that the power is a GPU's */
+    bool summed;   /* it says that the power is a total */
+    bool is_mean;  /* it says that the power is a mean */
     bool averaged; /* may be the driver's mean over a second */
     bool bits;     /* a limit's values are NVML's clock-event reasons */
 };

@@ -1,254 +1,273 @@
-/* Power logs in JSON: a Prometheus range query, or the system metrics of Weights & Biases. */
-#include "analysis/logs/log_file.h"
+/*
+ * Records in JSON, such as the system metrics of Weights & Biases. They are read as the rows of a
+ * table whose headings are their keys, in two passes: one for the keys, and one for the readings.
+ */
+#include "analysis/logs/log_json.h"
 
-#include <stdlib.h>
-
-#include "analysis/logs/log_heading.h"
-#include "base/json.h"
-#include "base/text.h"
+#include "analysis/logs/log_forms.h"
+#include "analysis/logs/log_rows.h"
 #include "tables/source.h"
-#include "tables/timestamp.h"
 
-enum { DOCUMENT_MAX_MIB = 128, NAME_SIZE = 256 };
+enum { DOCUMENT_MAX_MIB = 128, DEPTH_MAX = 4, LIST_MAX = 16, KEY_SIZE = 128 };
 
-struct reader {
-    const struct log_options *options;
-    struct recording *recording;
-    struct warnings *warnings;
-    struct calendar calendar;
-};
-
-/* Prometheus writes its values as strings. */
-static double number_of(const json_t *value)
+/* Comments and the fences of Markdown may stand around documents, and commas between them. */
+static const char *skip_between(const char *text)
 {
-    const char *text = json_string_value(value);
-    char *end = NULL;
-    double number = text ? strtod(text, &end) : json_number_value(value);
-
-    return (text ? end > text && !*end : json_is_number(value)) && number >= 0 && number < 1e19
-               ? number
-               : NAN;
-}
-
-static double time_of(struct reader *reader, const json_t *value, const struct unit *unit)
-{
-    double time_s = timestamp_of_number(number_of(value), unit);
-
-    if (isnan(time_s) && json_is_string(value) &&
-        timestamp_read(json_string_value(value), &reader->calendar, &time_s))
-        return time_s;
-    reader->calendar.undated |= time_s < EARLIEST_DATE_S;
-    return time_s;
-}
-
-static double watts_of(const struct reader *reader, const json_t *value, const struct unit *unit)
-{
-    return number_of(value) *
-           unit_scale(reader->options->power_unit ? reader->options->power_unit : unit);
-}
-
-static bool add(struct reader *reader, const char *name, double time_s, double power_w,
-                struct error *error)
-{
-    struct power_reading reading = {.time_s = time_s, .power_w = power_w, .counted_j = NAN};
-    int gpu;
-
-    return !(time_s < 1e3 * EARLIEST_DATE_S) || !(power_w < SENTINEL_W) ||
-           (recording_gpu(reader->recording, name, &gpu, error) &&
-            track_add(&reader->recording->tracks[gpu], reading, error));
-}
-
-/* One GPU has a series for each pod that used it and each MIG slice, and its UUID joins them. */
-static void name_series(const json_t *labels, size_t index, char name[static NAME_SIZE])
-{
-    const char *uuid = *text_at(labels, "UUID") ? "UUID" : "uuid";
-    static const char *const hosts[] = {"instance", "node", "host", "hostname", "Hostname"};
-    const char *host = hosts[0];
-
-    for (int i = 1; i < COUNT_OF(hosts); i++)
-        host = *text_at(labels, hosts[i]) ? hosts[i] : host;
-    if (*text_at(labels, uuid))
-        text_format(name, NAME_SIZE, "%s", text_at(labels, uuid));
-    else if (*text_at(labels, "gpu"))
-        text_format(name, NAME_SIZE, "%s %s", text_at(labels, host), text_at(labels, "gpu"));
-    else
-        text_format(name, NAME_SIZE, "series %zu", index + 1);
-}
-
-static struct heading heading_of_series(const json_t *series)
-{
-    const char *metric = text_at(json_object_get(series, "metric"), "__name__");
-
-    return heading_read(*metric ? metric : "power", false);
-}
-
-static bool read_prometheus(struct reader *reader, const json_t *results, struct error *error)
-{
-    const json_t *series, *point;
-    char name[NAME_SIZE];
-    size_t index, at;
-    int best = 0;
-
-    json_array_foreach(results, index, series)
-        if (heading_of_series(series).role == ROLE_POWER)
-            best = max_int(best, heading_of_series(series).rank);
-    json_array_foreach(results, index, series) {
-        const json_t *labels = json_object_get(series, "metric");
-        struct heading heading = heading_of_series(series);
-
-        if (heading.role != ROLE_POWER || heading.rank < best)
-            continue;
-        if (!json_object_get(series, "values"))
-            return refuse(error, "the result is of one instant (save that of query_range)");
-        if (!*text_at(labels, "__name__"))
-            warn(reader->warnings, "a series has no name, so it is taken as one GPU's watts");
-        name_series(labels, index, name);
-        json_array_foreach(json_object_get(series, "values"), at, point)
-            if (!add(reader, text_trim(name), time_of(reader, json_array_get(point, 0), NULL),
-                     watts_of(reader, json_array_get(point, 1), heading.unit), error))
-                return false;
+    text += strspn(text, " \t\n,");
+    while (*text == '#' || text_starts_with(text, "//") || text_starts_with(text, "```")) {
+        text = strchrnul(text, '\n');
+        text += strspn(text, " \t\n,");
     }
-    for (int gpu = 0; gpu < reader->recording->gpus.count; gpu++)
-        if (!track_sort(&reader->recording->tracks[gpu], error))
-            return false;
-    reader->recording->averaged = true;
-    return true;
+    return text;
 }
 
-static struct heading heading_of_key(const struct log_options *options, const char *key)
+bool log_json_recognise(const struct stream *stream)
 {
-    const char *const names[] = {
-        [ROLE_TIME] = options->time_column, [ROLE_GPU] = options->gpu_column};
-    struct heading heading = heading_read(key, false);
-
-    for (int role = 0; role < COUNT_OF(names); role++)
-        if (names[role] && strcmp(names[role], key) == 0)
-            return (struct heading){role, RANK_NAMED, .unit = heading.unit};
-    for (int i = 0; i < options->power_column_count; i++)
-        if (strcmp(options->power_columns[i], key) == 0)
-            return (struct heading){ROLE_POWER, RANK_NAMED, .unit = heading.unit};
-    return heading;
-}
-
-static void append_label(char name[static NAME_SIZE], const json_t *value)
-{
-    size_t length = strlen(name);
-
-    if (json_is_string(value))
-        text_format(name + length, NAME_SIZE - length, "%s ", json_string_value(value));
-    else if (value)
-        text_format(name + length, NAME_SIZE - length, "%g ", json_number_value(value));
-}
-
-/* An object that is a row of a wide table, or of a long one. */
-static bool read_row(struct reader *reader, json_t *row, struct error *error)
-{
-    const struct log_options *options = reader->options;
-    const json_t *chosen[ROLE_COUNT] = {0};
-    struct heading best[ROLE_COUNT] = {0};
-    const char *key;
-    json_t *value;
-
-    json_object_foreach(row, key, value) {
-        struct heading heading = heading_of_key(options, key);
-        if (!chosen[heading.role] || heading.rank > best[heading.role].rank) {
-            chosen[heading.role] = value;
-            best[heading.role] = heading;
-        }
-    }
-    if (chosen[ROLE_POWER] && ((options->gpu_column && best[ROLE_GPU].rank < RANK_NAMED) ||
-                               (options->time_column && best[ROLE_TIME].rank < RANK_NAMED) ||
-                               (options->power_column_count && best[ROLE_POWER].rank < RANK_NAMED)))
-        return refuse(error, "a record lacks a key that the options name");
-
-    double time_s = time_of(reader, chosen[ROLE_TIME],
-                            options->time_unit ? options->time_unit : best[ROLE_TIME].unit);
-    json_object_foreach(row, key, value) {
-        struct heading heading = heading_of_key(options, key);
-        char name[NAME_SIZE] = "";
-
-        if (heading.role != ROLE_POWER || heading.rank != best[ROLE_POWER].rank)
-            continue;
-        append_label(name, chosen[ROLE_HOST]);
-        append_label(name, chosen[ROLE_GPU]);
-        TEXT_APPEND(name, "%s", chosen[ROLE_GPU] ? "" : key);
-        if (!add(reader, text_trim(name), time_s, watts_of(reader, value, heading.unit), error))
-            return false;
-    }
-    return true;
-}
-
-static bool read_value(struct reader *reader, json_t *value, struct error *error)
-{
-    const json_t *results = json_object_get(json_object_get(value, "data"), "result");
-    json_t *row;
-    size_t index;
-
-    if (strcmp(text_at(value, "status"), "error") == 0)
-        return refuse(error, "the query failed: %.200s", text_at(value, "error"));
-    if (!results && json_object_get(json_array_get(value, 0), "metric"))
-        results = value;
-    if (results)
-        return read_prometheus(reader, results, error);
-    json_array_foreach(value, index, row)
-        if (!read_row(reader, row, error))
-            return false;
-    return read_row(reader, value, error);
-}
-
-/* Python writes NaN, which is not JSON. "-1 " has the same length, and is no reading either. */
-static void replace_nan(char *text)
-{
-    for (char *at = text; (at = strstr(at, "NaN")); at += 3)
-        if (at > text && strchr(" :,[", at[-1]) && strchr(",}]\n", at[3]))
-            memcpy(at, "-1 ", 3); /* NOLINT(bugprone-not-null-terminated-result) */
-}
-
-/* The text is one document, or one on each line. */
-static bool read_documents(struct reader *reader, const char *text, struct error *error)
-{
-    const char *end = text + strlen(text);
-    bool ok = true;
-
-    for (const char *at = text; ok && *(at += strspn(at, " \t\n"));) {
-        json_error_t fault;
-        json_t *value = json_loadb(at, (size_t)(end - at),
-                                   JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, &fault);
-        if (!value && at > text && at + fault.position >= end - 1) {
-            warn(reader->warnings, "the last line is truncated, and is left out");
-            return true;
-        }
-        if (!value)
-            return refuse(error, "the JSON is broken at byte %td: %s", at - text + fault.position,
-                          fault.text);
-        ok = read_value(reader, value, error);
-        json_decref(value);
-        at += fault.position;
-    }
-    return ok;
-}
-
-bool log_is_json(const struct stream *stream)
-{
-    const char *start = stream->at + strspn(stream->at, " \t\n");
+    const char *start = skip_between(stream->at);
     const char *inside = start + 1 + (*start ? strspn(start + 1, " \t\n") : 0);
 
     return *start == '{' || (*start == '[' && (*inside == '{' || *inside == ']'));
 }
 
-bool log_json_read(struct stream *stream, const struct log_options *options,
-                   struct recording *recording, struct warnings *warnings, struct error *error)
+/* Python writes NaN, which is not JSON. "-1 " has the same length, and is no reading either. */
+bool log_json_load(struct log_reader *reader, char **text, struct error *error)
+{
+    if (!source_drain(reader->stream, DOCUMENT_MAX_MIB, reader->arena, text, error))
+        return false;
+    for (char *at = *text; (at = strstr(at, "NaN")); at += 3)
+        if (at > *text && strchr(" :,[", at[-1]) && strchr(",}]\n", at[3]))
+            memcpy(at, "-1 ", 3); /* NOLINT(bugprone-not-null-terminated-result) */
+    return true;
+}
+
+static long count_line_ends(const char *text, size_t size)
+{
+    long count = 0;
+
+    for (size_t i = 0; i < size; i++)
+        count += text[i] == '\n';
+    return count;
+}
+
+bool log_json_each(struct log_reader *reader, const char *text,
+                   bool (*take)(void *context, json_t *document, struct error *error),
+                   void *context, struct error *error)
+{
+    const char *end = text + strlen(text);
+    long line = 1;
+
+    for (const char *at = text; *at;) {
+        size_t blanks = (size_t)(skip_between(at) - at);
+        json_error_t fault;
+
+        line += count_line_ends(at, blanks);
+        if (!*(at += blanks))
+            break;
+
+        json_auto_t *document = json_loadb(
+            at, (size_t)(end - at), JSON_DISABLE_EOF_CHECK | JSON_DECODE_INT_AS_REAL, &fault);
+        if (!document && at > text && at + fault.position >= end - 1) {
+            warn(reader->warnings, "the last line is truncated, and is left out");
+            break;
+        }
+        reader->stream->line = line + (document ? 0 : fault.line - 1);
+        if (!document)
+            return log_refuse(reader, error, "the JSON is broken: %s", fault.text);
+
+        long inner_lines = count_line_ends(at, (size_t)fault.position);
+        reader->stream->line = inner_lines ? 0 : line;
+        if (!take(context, document, error))
+            return false;
+        line += inner_lines;
+        at += fault.position;
+    }
+    return true;
+}
+
+struct records {
+    struct log_reader *reader;
+    struct names keys;
+    bool holds_power[CELLS_MAX];
+    struct log_sample sample;
+    bool sampled_power;
+    struct log_rows *rows; /* NULL in the first pass */
+};
+
+static bool is_power_key(const struct records *records, const char *key)
+{
+    return heading_read(key, false).role == ROLE_POWER ||
+           column_is_among(&records->reader->options->power_columns, key, -1);
+}
+
+/* Once half the columns are taken, the rest are kept for keys that matter. Returns -1 for others.
+ */
+static int find_column(struct records *records, const char *key)
+{
+    int column = names_find(&records->keys, key), count = records->keys.count;
+
+    if (column >= 0 || count == CELLS_MAX || records->rows)
+        return column;
+
+    enum role role = heading_read(key, false).role;
+    bool holds_power = is_power_key(records, key);
+    if (count >= CELLS_MAX / 2 && !holds_power && (role == ROLE_NONE || role == ROLE_OTHER))
+        return -1;
+    column = names_add(&records->keys, key);
+    if (column >= 0)
+        records->holds_power[column] = holds_power;
+    return column;
+}
+
+static char *text_of(const json_t *value, struct arena *arena)
+{
+    double number = json_is_number(value) ? json_number_value(value) : -1;
+    char digits[32] = "";
+
+    if (number >= 0)
+        text_format(digits, sizeof digits, number < 1e15 ? "%.16g" : "%.0f", number);
+
+    const char *text = json_is_string(value) ? json_string_value(value) : digits;
+    return CLONE(arena, text, strlen(text) + 1);
+}
+
+/* A member of an object, or of a short list of values, has its key after that of the whole. */
+/* NOLINTNEXTLINE(misc-no-recursion): it is bounded by DEPTH_MAX */
+static void fill(struct records *records, const char *key, json_t *value, int depth,
+                 struct arena *arena, struct record *row)
+{
+    char inner[KEY_SIZE];
+    const char *name;
+    json_t *member;
+    size_t index;
+
+    if (json_is_object(value) && depth < DEPTH_MAX) {
+        json_object_foreach(value, name, member) {
+            text_format(inner, sizeof inner, "%s%s%s", key, *key ? "." : "", name);
+            fill(records, inner, member, depth + 1, arena, row);
+        }
+    } else if (json_is_array(value) && json_array_size(value) <= LIST_MAX && depth < DEPTH_MAX) {
+        json_array_foreach(json_is_object(json_array_get(value, 0)) ? NULL : value, index, member) {
+            text_format(inner, sizeof inner, "%s.%zu", key, index);
+            fill(records, inner, member, DEPTH_MAX, arena, row);
+        }
+    } else if (!json_is_object(json_array_get(value, 0))) {
+        int column = find_column(records, key);
+
+        while (row->count <= column)
+            row->cells[row->count++] = "";
+        if (column >= 0)
+            row->cells[column] = text_of(value, arena);
+    }
+}
+
+static bool has_power(const struct records *records, const struct record *row)
+{
+    for (int column = 0; column < row->count; column++)
+        if (records->holds_power[column] && *row->cells[column])
+            return true;
+    return false;
+}
+
+/* Records of other events are left out of the sample, unless there are no others. */
+static bool add_to_sample(struct records *records, const struct record *row, struct error *error)
+{
+    struct log_sample *sample = &records->sample;
+    bool power = has_power(records, row);
+
+    if (power && !records->sampled_power)
+        sample->rows = 0;
+    records->sampled_power |= power;
+    if (sample->rows == SAMPLE_ROWS_MAX || power != records->sampled_power || row->count == 0)
+        return true;
+
+    struct record *copy = &sample->records[sample->rows++];
+    *copy = *row;
+    for (int i = 0; i < row->count; i++)
+        copy->cells[i] = CLONE(records->reader->arena, row->cells[i], strlen(row->cells[i]) + 1);
+    return !records->reader->arena->failed || fail_memory(error);
+}
+
+static bool names_power(const struct records *records, json_t *object)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(object, key, value)
+        if (is_power_key(records, key))
+            return true;
+    return false;
+}
+
+/* An object is a row, unless it holds a list of them. Those inherit its values, as in gpustat. */
+/* NOLINTNEXTLINE(misc-no-recursion): it is bounded by DEPTH_MAX */
+static bool take_object(struct records *records, json_t *object, struct record row, int depth,
+                        struct error *error)
 {
     SCRATCH(scratch);
-    struct reader reader = {.options = options, .recording = recording, .warnings = warnings};
-    char *text;
+    bool is_row = true;
+    json_t *list, *item;
+    const char *key;
+    size_t index;
 
-    if (!source_drain(stream, DOCUMENT_MAX_MIB, &scratch, &text, error))
+    fill(records, "", object, 0, &scratch, &row);
+    json_object_foreach(depth < DEPTH_MAX && !scratch.failed ? object : NULL, key, list) {
+        json_t *first = json_array_get(list, 0);
+
+        if (!json_is_object(first) || (has_power(records, &row) && !names_power(records, first)))
+            continue;
+        is_row = false;
+        json_array_foreach(list, index, item) {
+            json_auto_t *place = json_integer((json_int_t)index);
+
+            if (text_is_among(key, " gpus gpu devices ", false))
+                fill(records, "gpu", place, 0, &scratch, &row);
+            if (!scratch.failed && !take_object(records, item, row, depth + 1, error))
+                return false;
+        }
+    }
+    if (scratch.failed)
+        return fail_memory(error);
+    if (is_row && records->rows)
+        return !log_rows_has_reading(records->rows, &row) ||
+               log_rows_take(records->rows, &row, error);
+    return !is_row || add_to_sample(records, &row, error);
+}
+
+static bool take_document(void *context, json_t *document, struct error *error)
+{
+    static const struct record empty;
+    json_t *item;
+    size_t index;
+
+    json_array_foreach(document, index, item)
+        if (json_is_object(item) && !take_object(context, item, empty, 0, error))
+            return false;
+    return !json_is_object(document) || take_object(context, document, empty, 0, error);
+}
+
+static bool read_records(struct records *records, const char *text, struct error *error)
+{
+    struct log_reader *reader = records->reader;
+    struct log_sample *sample = &records->sample;
+
+    if (!log_json_each(reader, text, take_document, records, error))
         return false;
-    replace_nan(text);
-    if (!read_documents(&reader, text, error))
-        return fail_at(error, "%s", stream->path);
-    recording->dated = !reader.calendar.undated;
-    recording->local = reader.calendar.local;
-    return true;
+    sample->width = sample->header.count = records->keys.count;
+    for (int i = 0; i < sample->width; i++)
+        sample->header.cells[i] = records->keys.items[i];
+    records->rows = log_rows_begin(reader, sample, error);
+    return records->rows && log_json_each(reader, text, take_document, records, error) &&
+           log_rows_finish(records->rows, error);
+}
+
+bool log_json_read(struct log_reader *reader, struct error *error)
+{
+    struct records records = {reader,
+                              .sample.records = NEW(reader->arena, struct record, SAMPLE_ROWS_MAX)};
+    char *text;
+    bool ok = (records.sample.records || fail_memory(error)) &&
+              log_json_load(reader, &text, error) && read_records(&records, text, error);
+
+    names_free(&records.keys);
+    return ok;
 }

@@ -1,170 +1,341 @@
+/*
+ * The first lines are split in each dialect, and the one that fits best is kept. Rows are the lines
+ * that hold a number or a time, and the header is the best line above them that holds neither.
+ */
 #include "analysis/logs/log_sample.h"
 
 #include <ctype.h>
-#include <math.h>
-#include <stdlib.h>
+#include <strings.h>
 
-#include "base/quantity.h"
-#include "base/text.h"
-#include "tables/timestamp.h"
+#include "analysis/logs/log_heading.h"
+#include "analysis/logs/log_reader.h"
 
-static bool starts_number(const char *cell)
+#define DIGITS "0123456789"
+
+enum { LINES_MAX = 600, ROWS_IN_ROUND_MAX = 16 };
+
+const char *cell_unit(const char *cell)
 {
-    return isdigit((unsigned char)cell[*cell == '.']);
-}
-
-static bool belong_together(const char *cell, const char *next, bool joins_dates)
-{
-    if (!starts_number(next))
-        return starts_number(cell) && text_is_among(next, " W mW kW % MHz MiB AM PM UTC ", true);
-    if (!starts_number(cell))
-        return text_is_among(cell, " GPU GPU-I GPU-CI Switch CPU ", true);
-    return joins_dates && strchr(next, ':') && !strchr(cell, ':') && strpbrk(cell, "-/");
-}
-
-bool log_split(char *line, char delimiter, bool joins_dates, struct record *record)
-{
-    struct splitter splitter = {line, 1, delimiter};
-    bool joins = delimiter == ' ' && !strchr(line, '"');
-    int kept = 1;
-
-    if (!record_next(&splitter, record))
-        return false;
-    for (int i = 1; joins && i < record->count; i++) {
-        char *last = record->cells[kept - 1], *end = last + strlen(last);
-
-        if (belong_together(last, record->cells[i], joins_dates)) {
-            *end = ' ';
-            memmove(end + 1, record->cells[i], strlen(record->cells[i]) + 1);
-        } else {
-            record->cells[kept++] = record->cells[i];
-        }
-    }
-    record->count = joins ? kept : record->count;
-    return true;
-}
-
-char *log_copy_line(const char *text, struct arena *arena)
-{
-    size_t length = strcspn(text, "\n");
-    char *line = NEW(arena, char, length + 1);
-
-    return line ? memcpy(line, text, length) : NULL;
-}
-
-static bool has_number(const struct record *record)
-{
-    for (int i = 0; i < record->count; i++)
-        if (starts_number(record->cells[i]))
-            return true;
-    return false;
-}
-
-bool sample_take(const char *text, char delimiter, bool joins_dates, struct arena *arena,
-                 struct log_sample *sample)
-{
-    *sample = (struct log_sample){.records = NEW(arena, struct record, SAMPLE_ROWS_MAX)};
-    for (int lines = 0; *text && lines < 2 * SAMPLE_ROWS_MAX && sample->rows < SAMPLE_ROWS_MAX;
-         lines++) {
-        size_t length = strcspn(text, "\n");
-        char *line = log_copy_line(text, arena);
-
-        if (arena->failed || (!text[length] && sample->rows > 1))
-            break;
-        struct record *record = &sample->records[sample->rows];
-        if (log_split(line, delimiter, joins_dates, record) && has_number(record)) {
-            sample->width = max_int(sample->width, record->count);
-            sample->rows++;
-        }
-        text += length + (text[length] == '\n');
-    }
-    return !arena->failed;
-}
-
-const char *sample_cell(const struct log_sample *sample, int row, int column)
-{
-    const struct record *record = &sample->records[row];
-
-    return column >= 0 && column < record->count ? record->cells[column] : "";
+    cell += *cell == '-';
+    if (!is_digit(cell[*cell == '.']))
+        return NULL;
+    cell += strspn(cell, DIGITS ".,");
+    if ((*cell == 'e' || *cell == 'E') && strspn(cell + 1, "+-" DIGITS) > 0)
+        cell += 1 + strspn(cell + 1, "+-" DIGITS);
+    cell += text_space_length(cell);
+    return strpbrk(cell, DIGITS " ,;:|\t") ? NULL : cell;
 }
 
 bool cell_is_missing(const char *cell)
 {
-    static const char *const words[] = {"", "-", "N/A", "NA", "NaN", "null", "None", "undefined"};
-
-    for (int i = 0; i < COUNT_OF(words); i++)
-        if (strcasecmp(cell, words[i]) == 0)
-            return true;
-    return *cell == '[';
+    return !*cell || (*cell == '[' && !is_digit(cell[1])) ||
+           text_is_among(cell, " - N/A NA NaN null None undefined ERR! #N/A ", false);
 }
 
-static bool names_gpu(const char *cell)
+static bool belong_together(const char *cell, const char *next)
 {
-    return text_starts_with(cell, "GPU") || text_starts_with(cell, "00000000:");
+    static const char units[] =
+        " W mW uW kW J mJ % MHz MiB MB GB C s ms us \u00b5s ns sec AM PM UTC ";
+
+    if (!is_digit(*next))
+        return is_digit(*cell) && text_is_among(next, units, true);
+    if (!is_digit(*cell))
+        return strcmp(cell, "GPU") == 0 && strspn(next, DIGITS ":") == strlen(next);
+    return strchr(next, ':') && !strchr(cell, ':') && strpbrk(cell, "-/");
 }
 
-/* Whether the cells are 0 to n, or any other rising indices, again and again from anywhere. */
-static bool cycles(const struct log_sample *sample, int column)
+/* Lines that a script has printed set their cells off with brackets and punctuation too. */
+static void join_words(struct record *record)
 {
-    const char *first = sample_cell(sample, 0, column);
-    int period = 1, falls = 0;
+    int kept = 0;
 
-    for (; period < sample->rows; period++) {
-        const char *cell = sample_cell(sample, period, column);
-        if (strcmp(cell, first) == 0)
+    for (int i = 0; i < record->count; i++) {
+        char *cell = record->cells[i], *end = cell + strlen(cell);
+
+        cell += *cell == '[' && is_digit(cell[1]);
+        while (end > cell + 1 && strchr(is_digit(*cell) ? ",;:]" : ",;", end[-1]))
+            *--end = '\0';
+        if (kept == 0 || !belong_together(record->cells[kept - 1], cell)) {
+            record->cells[kept++] = cell;
+            continue;
+        }
+        char *joint = strchr(record->cells[kept - 1], '\0');
+        *joint = ' ';
+        memmove(joint + 1, cell, (size_t)(end - cell) + 1);
+    }
+    record->count = kept;
+}
+
+/* A comma is a decimal mark between the two halves of a cell that holds nothing else but a unit. */
+static void mark_decimals(char *line)
+{
+    for (char *cell = line; cell; cell = strstr(cell, ", ")) {
+        bool first = cell == line;
+        char *comma = cell += first ? 0 : 2, *end;
+
+        comma += strspn(comma, DIGITS);
+        end = comma + (*comma == ',');
+        end += strspn(end, DIGITS);
+        if (comma > cell && end > comma + 1 &&
+            (*end == ' ' || (!first && (!*end || text_starts_with(end, ", ")))))
+            *comma = '.';
+        cell += first && *cell;
+    }
+}
+
+bool dialect_split(struct dialect dialect, char *line, struct record *record)
+{
+    struct splitter splitter = {line, 1, dialect.delimiter};
+    bool joins = dialect.delimiter == ' ' && !strchr(line, '"');
+
+    if (dialect.decimal_commas && *line)
+        mark_decimals(line);
+    if (!record_next(&splitter, record))
+        return false;
+    if (joins)
+        join_words(record);
+    return true;
+}
+
+struct line {
+    struct record record;
+    bool is_comment, is_stamp;
+    int values;   /* numbers and times */
+    int measures; /* those that are more than a small whole number, and so are no heading */
+    int watts, points;
+    int muddled; /* cells that start as a value, and go on */
+};
+
+/* The first lines in one dialect. */
+struct attempt {
+    const struct log_options *options;
+    struct dialect dialect;
+    int count, width, rows, stamps, points;
+    int widths[CELLS_MAX + 1]; /* the rows that have each */
+    int header;                /* or -1 */
+    struct line lines[LINES_MAX];
+    char text[]; /* a copy of them, which is split */
+};
+
+static void count_values(struct line *line)
+{
+    for (int i = 0; i < line->record.count; i++) {
+        const char *cell = line->record.cells[i], *unit = cell_unit(cell);
+        bool is_value = unit ? strlen(unit) <= 4 : timestamp_is_valid(cell);
+
+        line->values += is_value;
+        line->measures += is_value && (strlen(cell) > 2 || cell[strspn(cell, DIGITS)]);
+        line->points += unit && strchr(cell, '.');
+        line->watts += unit && unit_find(WATTS, unit);
+        line->muddled += !is_value && !unit && is_digit(*cell);
+    }
+}
+
+static bool is_row(const struct line *line)
+{
+    return line->values > 0 && !line->is_comment && !line->is_stamp;
+}
+
+/* In a table that is laid out in columns, a single blank may lie within a heading: "Mem Used". */
+static void join_headings(struct record *record, int width)
+{
+    bool joins[CELLS_MAX] = {0};
+    int count = record->count, kept = 0;
+
+    for (int i = 1; i < record->count; i++)
+        count -= joins[i] = strchr(record->cells[i - 1], '\0') + 1 == record->cells[i];
+    if (count != width || count == 1)
+        return;
+    for (int i = 0; i < record->count; i++)
+        if (joins[i])
+            record->cells[i][-1] = ' ';
+        else
+            record->cells[kept++] = record->cells[i];
+    record->count = kept;
+}
+
+/* A line without its end may be cut short, so it counts only if there is little else. */
+static void split_lines(struct attempt *attempt, const char *head, size_t size)
+{
+    int *widths = memset(attempt->widths, 0, sizeof attempt->widths);
+    char *rest = memcpy(attempt->text, head, size);
+
+    rest[size] = '\0';
+    attempt->count = attempt->width = attempt->rows = attempt->stamps = attempt->points = 0;
+    for (char *text; (text = strsep(&rest, "\n")) && (rest || attempt->rows < 2);) {
+        struct line *line = &attempt->lines[attempt->count++];
+
+        line->is_comment = record_is_comment(text);
+        line->is_stamp = log_is_stamp(text, strlen(text));
+        line->values = line->measures = line->points = line->watts = line->muddled = 0;
+        if (dialect_split(attempt->dialect, text + strspn(text, "#") * line->is_comment,
+                          &line->record))
+            count_values(line);
+        attempt->stamps += line->is_stamp;
+        attempt->rows += is_row(line);
+        attempt->points += is_row(line) && line->points;
+        widths[line->record.count] += is_row(line);
+    }
+    for (int width = 1; width <= CELLS_MAX; width++)
+        attempt->width =
+            widths[width] >= max_int(widths[attempt->width], 1) ? width : attempt->width;
+    for (int i = 0; i < attempt->count && attempt->dialect.delimiter == ' '; i++)
+        if (!attempt->lines[i].values)
+            join_headings(&attempt->lines[i].record, attempt->width);
+}
+
+/* Whether most rows below a line have a number, or a missing one, in a column. */
+static bool is_filled(const struct attempt *attempt, int above, int column)
+{
+    int balance = 0;
+
+    for (int i = above + 1; i < attempt->count; i++) {
+        const char *cell = record_cell(&attempt->lines[i].record, column);
+        balance += !is_row(&attempt->lines[i])                ? 0
+                   : cell_unit(cell) || cell_is_missing(cell) ? 1
+                                                              : -1;
+    }
+    return balance > 0;
+}
+
+enum { NAMES_POWER = 1 << 20, KNOWN_HEADING = 1 << 10 };
+
+/* 0 for a line that is no header. A comment, or words between blanks, is more often a sentence. */
+static int rate_header(const struct attempt *attempt, int at)
+{
+    const struct line *line = &attempt->lines[at];
+    const struct log_options *options = attempt->options;
+    bool blanks = attempt->dialect.delimiter == ' ', power = false;
+    int count = line->record.count, known = 0;
+
+    if (line->measures || line->values == count || (blanks && count != attempt->width) ||
+        (count == 1) != (attempt->width == 1) ||
+        (count == 1 && strpbrk(*line->record.cells, ",;\t|")))
+        return 0;
+    for (int i = 0; i < count; i++) {
+        const char *cell = line->record.cells[i];
+        bool named = column_is_among(&options->power_columns, cell, -1);
+        enum role role = named ? ROLE_POWER : heading_read(cell, false).role;
+
+        if (blanks && text_is_among(cell, " of for the in over log with and at on ", false))
+            return 0;
+        known += role != ROLE_NONE || column_is_among(&options->time_column, cell, -1);
+        power = power || (role == ROLE_POWER && is_filled(attempt, at, i));
+    }
+    if ((line->is_comment && !power) ||
+        ((line->is_comment || (blanks && power)) && known < min_int(count, 2)) ||
+        (line->values && !known) ||
+        (count < attempt->width &&
+         (known < 2 || attempt->points || attempt->dialect.delimiter != ',')))
+        return 0;
+    return NAMES_POWER * power + KNOWN_HEADING * known + count;
+}
+
+/* Above a header that names power there may be anything, and otherwise no row of the usual width.
+ */
+static int find_header(struct attempt *attempt)
+{
+    int best = 0, rows = 0;
+
+    attempt->header = -1;
+    for (int at = 0; at < attempt->count && 2 * rows < attempt->rows; at++) {
+        const struct line *line = &attempt->lines[at];
+        int rating = rate_header(attempt, at);
+
+        if (rating > best && (rows == 0 || rating >= NAMES_POWER)) {
+            best = rating;
+            attempt->header = at;
+        }
+        rows += !rating && is_row(line) && line->record.count == attempt->width;
+        if (rows && best >= NAMES_POWER)
             break;
-        falls +=
-            strtol(cell, NULL, 10) <= strtol(sample_cell(sample, period - 1, column), NULL, 10);
-        if (strlen(cell) > 2 || strspn(cell, "0123456789") != strlen(cell) || falls > 1)
-            return false;
     }
-    for (int row = period; row < sample->rows; row++)
-        if (strcmp(sample_cell(sample, row, column), sample_cell(sample, row - period, column)) !=
-            0)
-            return false;
-    return period > 1 && 2 * period <= sample->rows;
+    return best;
 }
 
-static void count_number(const char *cell, struct column_traits *traits)
+/* Each criterion outweighs all that follow it. */
+static long rate_attempt(struct attempt *attempt)
 {
-    size_t digits = strspn(cell, "0123456789");
-    const char *unit = cell + strspn(cell, "0123456789., ");
-    char mark = quantity_decimal_mark(cell);
+    int header = find_header(attempt), rows = 0, watts = 0, muddled = 0;
+    int named = header ? attempt->lines[attempt->header].record.count : 0;
+    long rating = 0;
 
-    traits->numbers++;
-    traits->wholes += !cell[digits];
-    traits->in_watts += unit_find(WATTS, unit) != NULL;
-    traits->two_decimals += cell[digits] == '.' && strlen(cell + digits) == 3;
-    traits->timestamps += !*unit && digits >= 10 && digits % 3 == 1 && *cell == '1';
-    traits->thousands += !*unit && strtod(cell, NULL) > 5000;
-    traits->point |= mark == '.';
-    traits->comma |= mark == ',';
+    for (const struct line *line = attempt->lines; line < attempt->lines + attempt->count; line++) {
+        bool counts = !line->is_comment && !line->is_stamp && (line->values || line->muddled);
+
+        rows += counts;
+        watts += counts && line->watts;
+        muddled += counts && line->muddled;
+    }
+
+    const bool criteria[] = {
+        attempt->rows > 0,     header >= NAMES_POWER && named >= attempt->width,
+        header >= NAMES_POWER, 2 * watts > rows,
+        attempt->width > 1,    header >= KNOWN_HEADING,
+        2 * muddled < rows,    named == attempt->width,
+    };
+    for (int i = 0; i < COUNT_OF(criteria); i++)
+        rating = 2 * rating + criteria[i];
+    return rating;
 }
 
-struct column_traits sample_traits(const struct log_sample *sample, int column)
+/* A damaged row must not change what a column seems to hold. */
+static bool is_usual(const struct attempt *attempt, const struct line *row)
 {
-    struct column_traits traits = {.serial_days = true};
+    return attempt->widths[row->record.count] > max_int(attempt->rows / 50, attempt->rows > 4);
+}
 
-    for (int row = 0; row < sample->rows; row++) {
-        const char *cell = sample_cell(sample, row, column);
-        const char *before = sample_cell(sample, max_int(row - 1, 0), column);
+static void keep_rows(const struct attempt *attempt, struct log_sample *sample)
+{
+    const struct line *next = &attempt->lines[attempt->header + 1];
+    bool strict = attempt->header < 0 || attempt->dialect.delimiter == ' ';
 
-        if (timestamp_is_valid(cell))
-            traits.timestamps++;
-        else if (starts_number(cell))
-            count_number(cell, &traits);
-        traits.missing += cell_is_missing(cell);
-        traits.changes += strcmp(cell, before) != 0;
-        double value = strtod(cell, NULL), step = value - strtod(before, NULL);
-        traits.falls += step < 0;
-        traits.most = fmax(traits.most, value);
-        traits.serial_days &= value > 36500 && value < 73000 && fabs(step) < 0.001;
-        for (int earlier = 0; earlier < row && !traits.repeats; earlier++)
-            traits.repeats = strcmp(cell, sample_cell(sample, earlier, column)) == 0;
+    sample->dialect = attempt->dialect;
+    sample->header_line = attempt->header + 1;
+    sample->width = attempt->width;
+    sample->stamped = attempt->stamps > 2 && attempt->rows <= ROWS_IN_ROUND_MAX * attempt->stamps;
+    if (attempt->header >= 0)
+        sample->header = next[-1].record;
+    if (attempt->header >= 0 && attempt->header + 1 < attempt->count && !next->values &&
+        (!strict || next->record.count == attempt->width))
+        sample->units = next->record;
+    for (; next < attempt->lines + attempt->count && sample->rows < SAMPLE_ROWS_MAX; next++)
+        if (is_row(next) &&
+            (next->record.count == attempt->width || (!strict && is_usual(attempt, next))))
+            sample->records[sample->rows++] = next->record;
+}
+
+bool sample_take(const char *head, const struct log_options *options, struct arena *arena,
+                 struct log_sample *sample)
+{
+    static const struct dialect dialects[] = {{',', true},   {',', false}, {';', false},
+                                              {'\t', false}, {'|', false}, {' ', false}};
+    const struct dialect *best = dialects;
+    size_t size = 0;
+    long most = -1;
+
+    for (int lines = 1; lines < LINES_MAX && head[size]; size++)
+        lines += head[size] == '\n';
+
+    struct attempt *attempt = arena_alloc(arena, 1, sizeof *attempt + size + 1);
+    *sample = (struct log_sample){.records = NEW(arena, struct record, SAMPLE_ROWS_MAX)};
+    if (arena->failed)
+        return false;
+    attempt->options = options;
+    for (int i = 0, widths[COUNT_OF(dialects)]; i < COUNT_OF(dialects); i++) {
+        attempt->dialect = dialects[i];
+        split_lines(attempt, head, size);
+        widths[i] = attempt->width;
+
+        long rating = rate_attempt(attempt);
+        if (rating > most || (i == 1 && widths[0] == widths[1])) {
+            most = rating;
+            best = &dialects[i];
+        }
     }
-    traits.rises = traits.changes && !traits.falls;
-    traits.serial_days &= traits.changes && traits.point;
-    traits.names_gpus =
-        sample->rows > 0 && (names_gpu(sample_cell(sample, 0, column)) || cycles(sample, column));
-    return traits;
+    attempt->dialect = *best;
+    split_lines(attempt, head, size);
+    find_header(attempt);
+    keep_rows(attempt, sample);
+    return true;
 }

@@ -1,47 +1,46 @@
-/* The first rows of a power log under one guess at its header, and what their values suggest. */
+/* How a power log's lines are split, its header, and its first rows. */
 #pragma once
 
+#include "analysis/logs/log_options.h"
 #include "base/arena.h"
 #include "tables/record.h"
 
 enum { SAMPLE_ROWS_MAX = 200 };
 
-struct log_sample {
-    int rows, width;
-    struct record *records;
+struct dialect {
+    char delimiter;      /* ' ' stands for any run of blanks */
+    bool decimal_commas; /* within cells that ", " delimits, as in "0, 274,64 W" */
 };
 
-/* Splits a line in place. Where blanks delimit, "GPU 0" and "250 W" stay whole, as dates can. */
-bool log_split(char *line, char delimiter, bool joins_dates, struct record *record);
+struct log_sample {
+    struct dialect dialect;
+    long header_line;            /* from 1, or 0 */
+    struct record header, units; /* either may be empty */
+    int rows;
+    int width; /* of most rows */
+    struct record *records;
+    bool stamped; /* a line that is only a time comes before each round of rows */
+};
 
-/* A copy of the line at `text`, without its end; or NULL if memory runs out. */
-char *log_copy_line(const char *text, struct arena *arena);
-
-/* Takes the rows that hold a number, from the whole lines of `text`. */
-bool sample_take(const char *text, char delimiter, bool joins_dates, struct arena *arena,
+/* `head` starts the log. There are no rows if it has no numbers. Fails only for want of memory. */
+bool sample_take(const char *head, const struct log_options *options, struct arena *arena,
                  struct log_sample *sample);
 
-const char *sample_cell(const struct log_sample *sample, int row, int column);
+/* Splits a line in place. Where blanks delimit, "250 W" and a date with its time stay whole. */
+bool dialect_split(struct dialect dialect, char *line, struct record *record);
+
+static inline const char *record_cell(const struct record *record, int column)
+{
+    return column >= 0 && column < record->count ? record->cells[column] : "";
+}
+
+static inline const char *sample_cell(const struct log_sample *sample, int row, int column)
+{
+    return record_cell(&sample->records[row], column);
+}
+
+/* If a cell is a number, returns its unit, which may be "". Otherwise returns NULL. */
+const char *cell_unit(const char *cell);
 
 /* Whether a cell stands for no reading, as "[N/A]" does. */
 bool cell_is_missing(const char *cell);
-
-/* How many of a column's cells are of each kind. */
-struct column_traits {
-    int numbers;      /* with or without a unit */
-    int wholes;       /* nothing but digits */
-    int in_watts;     /* with W, mW or kW */
-    int two_decimals; /* as nvidia-smi writes power, and nothing else */
-    int timestamps;   /* or numbers as large as seconds since 1970 */
-    int thousands;    /* whole numbers above 5000 */
-    int missing;
-    int changes, falls; /* from one row to the next */
-    double most;
-    bool rises;        /* changes, and never falls */
-    bool names_gpus;   /* UUIDs, bus ids, or indices that cycle */
-    bool serial_days;  /* as days from 1900, they lie in this century and under 90 s apart */
-    bool repeats;      /* some value comes again */
-    bool point, comma; /* proven as the decimal mark */
-};
-
-struct column_traits sample_traits(const struct log_sample *sample, int column);

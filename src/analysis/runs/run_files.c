@@ -1,9 +1,10 @@
 #include "analysis/runs/run_files.h"
 
 #include <dirent.h>
+#include <libgen.h>
 #include <string.h>
 
-#include "analysis/logs/log_file.h"
+#include "analysis/logs/log_forms.h"
 #include "analysis/runs/forecast_file.h"
 #include "base/counter_check.h"
 #include "base/json.h"
@@ -46,6 +47,16 @@ bool run_load(const char *folder, const char *name, int known, json_t **object, 
     if (!*object)
         return refuse(error, "%s:%d: %s", path.text, fault.line, fault.text);
     return check_object(*object, known, error) || fail_at(error, "%s", path.text);
+}
+
+bool run_file_is_simulated(const char *path)
+{
+    struct path file = path_resolve(path);
+    json_auto_t *run = NULL;
+    struct error unused;
+
+    return run_load(dirname(file.text), RUN_FILE, RUN_VERSION, &run, &unused) &&
+           run_is_simulated(run);
 }
 
 bool run_check_version(const char *folder, struct error *error)
@@ -430,11 +441,9 @@ static bool read_power_file(const char *folder, const struct path *path,
                             struct recording *recording, struct warnings *warnings,
                             struct error *error)
 {
-    const struct log_options options = {.counter_column = "energy_j",
-                                        .time_unit = unit_find(SECONDS, "s")};
     struct recording part __attribute__((cleanup(recording_free))) = {0};
 
-    return log_read_file(path->text, &options, &part, warnings, error) &&
+    return log_read_own(path->text, &part, warnings, error) &&
            check_readings(folder, &part, warnings, error) &&
            recording_merge(recording, &part, path->text, error);
 }

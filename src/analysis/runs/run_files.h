@@ -51,6 +51,9 @@ bool run_load(const char *folder, const char *name, int known, json_t **object,
 
 bool run_is_simulated(const json_t *object);
 
+/* Whether a file lies in the folder of a simulated run. */
+bool run_file_is_simulated(const char *path);
+
 /* Refuses the folder of a later Wattshed. One without RUN_FILE passes. */
 bool run_check_version(const char *folder, struct error *error);
 

@@ -12,8 +12,6 @@
 #include "tables/json_cursor.h"
 #include "tables/table.h"
 
-#define HOW_TO_EXPORT "nsys stats --report cuda_gpu_trace --format csv"
-
 /* Both reports have these first two. The last two of a timeline tell the GPU's from the host's. */
 enum { NAME, TIME, CALLS, SUMMARY_COLUMNS };
 enum { START = CALLS, DEVICE, THREAD, TIMELINE_COLUMNS };
@@ -160,16 +158,16 @@ static bool nsys_table_read(struct stream *stream, struct trace *trace, struct w
     struct nsys_layout layout;
 
     if (!find_layout(stream, &layout) || layout.body.delimiter == ' ')
-        return refuse(error, "%s: is not a kernel CSV (use " HOW_TO_EXPORT ")", stream->path);
+        return refuse(error, "%s: is not a kernel CSV (use " NSYS_EXPORT ")", stream->path);
     if (layout.columns == timeline_columns && layout.header.position[DEVICE] < 0 &&
         layout.header.position[THREAD] >= 0)
-        return refuse(error, "%s: lists the host's calls, not kernels (use " HOW_TO_EXPORT ")",
+        return refuse(error, "%s: lists the host's calls, not kernels (use " NSYS_EXPORT ")",
                       stream->path);
     stream->at = layout.body.at;
     stream->line = layout.body.line - 1;
     return read_rows(stream, &layout, trace, warnings, error) &&
            (trace->kernels.count > 0 ||
-            refuse(error, "%s: lists no kernels (use " HOW_TO_EXPORT ")", stream->path));
+            refuse(error, "%s: lists no kernels (use " NSYS_EXPORT ")", stream->path));
 }
 
 #define YEAR_2000_S 946684800.0
@@ -409,7 +407,8 @@ static bool torch_trace_read(struct stream *stream, struct trace *trace, struct 
     return trace->kernels.count > 0 ||
            refuse(error, "%s: the trace %s", trace->path,
                   reader.cursor.cut ? "is truncated before its first GPU kernel"
-                                    : "has no GPU kernels (profile with ProfilerActivity.CUDA)");
+                                    : "has no GPU kernels (profile with ProfilerActivity.CUDA, or "
+                                      "outside PyTorch with nsys)");
 }
 
 bool trace_recognise(const struct stream *stream)

@@ -4,6 +4,8 @@
 #include "analysis/traces/trace.h"
 #include "tables/stream.h"
 
+#define NSYS_EXPORT "nsys stats --report cuda_gpu_trace --format csv"
+
 /* Both take a stream that has just been opened. */
 bool trace_recognise(const struct stream *stream);
 

@@ -1,6 +1,6 @@
 #include "site/files/mix_file.h"
 
-#include "analysis/logs/log_file.h"
+#include "analysis/logs/log_forms.h"
 #include "analysis/runs/run_attempts.h"
 #include "analysis/runs/run_files.h"
 #include "base/text.h"
@@ -46,15 +46,14 @@ bool mix_locate(const char *path, const struct job_trace *trace, struct path *fo
            refuse(error, "the path of \"%.60s\" is too long", trace->name);
 }
 
-static bool read_log(const char *path, double interval_s, struct recording *recording,
+static bool read_log(const char *path, struct log_options *options, struct recording *recording,
                      struct warnings *warnings, struct error *error)
 {
-    const struct log_options options = {.interval_s = interval_s};
     struct path latest;
 
     return folder_has(path, ".") ? run_read_power(run_find_latest(path, &latest, warnings),
                                                   recording, warnings, error)
-                                 : log_read_file(path, &options, recording, warnings, error);
+                                 : log_read_file(path, options, recording, warnings, error);
 }
 
 /* Makes the trace's name printable, so it may no longer be its path. */
@@ -88,6 +87,7 @@ bool mix_read_traces(const char *path, double interval_s, const struct sizing_te
                      struct arena *arena, struct mix *mix, struct warnings *warnings,
                      struct error *error)
 {
+    struct log_options options = {.interval_s = interval_s, .has_rating = true};
     bool ok = true;
 
     for (struct job_trace *trace = mix->traces; ok && trace < mix->traces + mix->trace_count;
@@ -96,10 +96,10 @@ bool mix_read_traces(const char *path, double interval_s, const struct sizing_te
         struct path found;
 
         ok = mix_locate(path, trace, &found, error) &&
-             read_log(found.text, interval_s, &recording, warnings, error) &&
+             read_log(found.text, &options, &recording, warnings, error) &&
              take_trace(&recording, terms, mix->copies, arena, trace, warnings, error);
         mix->simulated |= recording.simulated;
         recording_free(&recording);
     }
-    return ok && mix_match_rates(mix, arena, error);
+    return ok && log_options_check(&options, error) && mix_match_rates(mix, arena, error);
 }

@@ -1,0 +1,7 @@
+/* Records in JSON. */
+#include "fuzz/log.h"
+
+void fuzz_file(const char *path)
+{
+    fuzz_log(path, log_json_read);
+}
