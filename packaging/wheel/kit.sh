@@ -1,8 +1,7 @@
 #!/bin/sh
 # Usage: kit.sh FOLDER JOBS
 # Fills FOLDER with glibc 2.28, the libraries that the wheel carries, and their licences. All but
-# libevent and expat, which only the programs use, are static: so a job's process sees none of their
-# symbols.
+# libevent, which only the daemon uses, are static: so a job's process sees none of their symbols.
 set -eu
 here=$(dirname "$(realpath "$0")")
 KIT=$(realpath -m "$1") jobs=$2
@@ -15,21 +14,23 @@ fi
 micromamba create --quiet --yes --prefix "$KIT" --override-channels --channel conda-forge --no-deps \
     sysroot_linux-64=2.28=h4ee821c_9 kernel-headers_linux-64=4.18.0=he073ed8_9 \
     openssl=3.6.4=h781a0a9_0 libopenssl-static=3.6.4=h7cc23a3_0 \
-    zlib=1.3.2=h25fd6f3_3 libevent=2.1.12=h5348a74_2 \
-    expat=2.8.5=hd2095e1_0 libexpat=2.8.5=hd2095e1_0
+    zlib=1.3.2=h25fd6f3_3 libevent=2.1.12=h5348a74_2
 cd "$KIT"
 ln -s x86_64-conda-linux-gnu/sysroot sysroot
 rm lib/libssl.so* lib/libcrypto.so* lib/libz.so
 mkdir licenses
-for name in openssl zlib libevent expat; do
+for name in openssl zlib libevent; do
     unpacked=$(sed -n 's/.*"extracted_package_dir": "\(.*\)".*/\1/p' conda-meta/$name-*.json)
     cat "$unpacked"/info/licenses/* >licenses/$name.txt
 done
 
-# conda-forge lacks these. Their folders' names below hold them to their versions.
-"$here/../../scripts/debian.sh" source trixie source jansson kissfft libinih nats.c
+# conda-forge lacks these as static libraries. Their folders' names below hold them to their
+# versions, but for expat, which follows Debian's security updates.
+"$here/../../scripts/debian.sh" source trixie source expat jansson kissfft libinih nats.c
 jansson=source/jansson-2.14 kissfft=source/kissfft-131.1.0
 inih=source/libinih-59 nats=source/nats.c-3.10.1
+expat=$(echo source/expat-*/expat)
+cp "$expat/COPYING" licenses/expat.txt
 cp $jansson/LICENSE licenses/jansson.txt
 cat $kissfft/COPYING $kissfft/LICENSES/BSD-3-Clause >licenses/kissfft.txt
 cp $inih/LICENSE.txt licenses/inih.txt
@@ -54,6 +55,8 @@ describe() {
         "$1" "$2" "$KIT/include" "$KIT/lib" "$3" >"lib/pkgconfig/$1.pc"
 }
 
+build "$expat" -DEXPAT_SHARED_LIBS=OFF -DEXPAT_BUILD_DOCS=OFF -DEXPAT_BUILD_EXAMPLES=OFF \
+    -DEXPAT_BUILD_TESTS=OFF -DEXPAT_BUILD_TOOLS=OFF
 build $jansson -DJANSSON_BUILD_DOCS=OFF -DJANSSON_EXAMPLES=OFF -DJANSSON_WITHOUT_TESTS=ON
 build $kissfft -DKISSFFT_STATIC=ON -DKISSFFT_TEST=OFF -DKISSFFT_TOOLS=OFF
 build $nats -DNATS_BUILD_LIB_SHARED=OFF -DNATS_BUILD_STREAMING=OFF -DNATS_BUILD_EXAMPLES=OFF \

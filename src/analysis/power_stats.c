@@ -328,10 +328,11 @@ bool power_stats_check(const struct power_stats *stats, struct error *error)
 {
     if (stats->usages.counted || !(stats->mean_w > (1 + MOST_EXCESS) * stats->peak_w))
         return true;
-    return refuse(error,
-                  "the mean of %s would be above the peak of %s, because the readings go over the "
-                  "same time again or the GPUs hardly report together (give each run its own file)",
-                  phrase_of(stats->mean_w, "W").text, phrase_of(stats->peak_w, "W").text);
+    return refuse(
+        error,
+        "the mean of %.1f W would be above the peak of %.1f W, because the readings go over the "
+        "same time again or the GPUs hardly report together (give each run its own file)",
+        stats->mean_w, stats->peak_w);
 }
 
 bool power_stats_make(const struct recording *recording, const struct power_stats_options *options,

@@ -196,7 +196,8 @@ static bool read_year_last(const char *text, struct calendar *calendar, double *
 {
     struct tm date = {.tm_year = 72};
 
-    if (!(text = strptime(text, "%b %d", &date)))
+    text = strptime(text, "%b %d", &date);
+    if (!text)
         return false;
     *time_s = take_clock_after_date(&text);
     *time_s -= take_zone(&text, calendar);

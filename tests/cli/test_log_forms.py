@@ -51,10 +51,30 @@ class Forms(LogCase):
             (lines("{epoch},{gpu}, {w}.00 W", gpus=2), 2, 1508),
             (lines("{t},start,{w}\n{t}.5,end,{w}", header="t,event,power\n"), 1, 555),
             (lines("{t},9{t},{w}", header="t,gpu,power\n"), 1, 504),
-            ("t,power\n" + "".join(f"{t + t // 7 * 0.004:.3f},100\n" for t in range(14)), 1, 1300.4),
-            (lines("{t},{w} W,", 300, header="t,GPU 0,GPU 1\n") + "300,7 W,9 W\n301,7 W,9 W\n", 2, 30316),
-            ("".join(re.findall(r"(?:Thu|.*SMI|.*W /.*MiB /).*\n", fixture("log_smi_table/driver-390.txt"))), 2, 1350),
-            (fixture("log_smi_table/driver-390.txt")[:700] + "\n" + HEADER + rows(range(5)), 1, 402),
+            (
+                "t,power\n" + "".join(f"{t + t // 7 * 0.004:.3f},100\n" for t in range(14)),
+                1,
+                1300.4,
+            ),
+            (
+                lines("{t},{w} W,", 300, header="t,GPU 0,GPU 1\n") + "300,7 W,9 W\n301,7 W,9 W\n",
+                2,
+                30316,
+            ),
+            (
+                "".join(
+                    re.findall(
+                        r"(?:Thu|.*SMI|.*W /.*MiB /).*\n", fixture("log_smi_table/driver-390.txt")
+                    )
+                ),
+                2,
+                1350,
+            ),
+            (
+                fixture("log_smi_table/driver-390.txt")[:700] + "\n" + HEADER + rows(range(5)),
+                1,
+                402,
+            ),
         ]:
             with self.subTest(text[:80]):
                 reply = self.json(self.log(text))
@@ -90,7 +110,10 @@ class Forms(LogCase):
                 1008.5,
             ),
             (
-                lines("{t},{w},7", header="t,a - system/gpu.0.powerWatts,b - system/gpu.0.powerWatts\n"),
+                lines(
+                    "{t},{w},7",
+                    header="t,a - system/gpu.0.powerWatts,b - system/gpu.0.powerWatts\n",
+                ),
                 "several runs",
                 1,
                 504,
@@ -117,14 +140,22 @@ class Forms(LogCase):
             (lines("{epoch}, {w} W\n77 W"), "log.csv:2: "),
             (lines("{epoch},0,0.0", header="t,gpu,power\n"), "every reading is 0 W"),
             (lines("{t},0.{w}", header="t,power\n"), "too little for a GPU"),
-            (lines("{t},{w}", header="t,power\n") + "6,40960.5\n", "log.csv:8: no GPU draws 40960.5 W"),
+            (
+                lines("{t},{w}", header="t,power\n") + "6,40960.5\n",
+                "log.csv:8: no GPU draws 40960.5 W",
+            ),
             (lines('{{"t": {t}, "power_w": 2{t}00}}', 7), "log.csv:7: no GPU draws 2600 W"),
             (lines("1.78E+09,{w}", header="t,power\n"), "never moves"),
             (twice, "different readings at the same times"),
             ("t,gpu,power\n" + "0,0,100\n0.4,0,101\n0.8,0,102\n" * 2, "above the peak"),
             ("time,power\n5.1,90\n2.2,95\n7.3,99\n3.4,91\n4.5,97\n", "goes back and forth"),
             (table[: table.index("Thu", 9)], "only one snapshot"),
-            (table.replace("00:00:0", "0").replace(" 2026\n", "\n").replace(" 2026   ", ":00:00 2026"), "too few"),
+            (
+                table.replace("00:00:0", "0")
+                .replace(" 2026\n", "\n")
+                .replace(" 2026   ", ":00:00 2026"),
+                "too few",
+            ),
             (re.sub(r"\d+W /", "ERR! /", table), "every power reading is missing"),
             (tasks + tasks.replace("0: ", "1: "), "tasks 0 and 1"),
             (re.sub(r"Thu.*\n", "", fixture("log_scrapes/dated-mig.txt")), "--interval 15s"),
@@ -133,7 +164,10 @@ class Forms(LogCase):
             ("<nvidia_smi_log>" + "<a>" * 40 + "\n", "too deep"),
             ("<nvidia_smi_log><a b='" + "x\n" * 600, "too long"),
             ('<!DOCTYPE a [<!ENTITY e "x">]><nvidia_smi_log>&e;\n', "undefined entity"),
-            (" Time (%)  Total Time (ns)  Instances  Name\n 99.0  1,024  2  gemm\n", "--format csv"),
+            (
+                " Time (%)  Total Time (ns)  Instances  Name\n 99.0  1,024  2  gemm\n",
+                "--format csv",
+            ),
             (b"\n\x80\x01\x08\x01\x12\t/host:CPU\x1a\x00", "JAX"),
             (b"NVIDIA Tegra Profiler Report 2026\x00", "Nsight Systems"),
             ("t,power\n0,1\n1,2\n".encode("utf-16-le"), "UTF-8"),
@@ -149,7 +183,12 @@ class Forms(LogCase):
         self.assertIn("is a total", self.warnings)
 
     def test_options_name_columns_in_text_and_in_json(self):
-        table = [(0, "a", 5000, "load"), (0, "b", 1000, "load"), (2000, "a", 0, ""), (2000, "b", 0, "")]
+        table = [
+            (0, "a", 5000, "load"),
+            (0, "b", 1000, "load"),
+            (2000, "a", 0, ""),
+            (2000, "b", 0, ""),
+        ]
         keys = ("when", "unit", "x", "what")
         for text in (
             "".join(",".join(map(str, row)) + "\n" for row in [keys, *table]),
@@ -208,7 +247,9 @@ class Forms(LogCase):
     def test_a_damaged_xml_document_loses_only_its_own_readings(self):
         text = fixture("log_smi_xml/version-11.xml")
         self.assertEqual(self.json(self.log(text.replace("\n", "")))["energy_j"], 1350)
-        self.assertEqual(self.json(self.log(text.replace(">250.25", ">&250.25")))["energy_j"], 1399.75)
+        self.assertEqual(
+            self.json(self.log(text.replace(">250.25", ">&250.25")))["energy_j"], 1399.75
+        )
         self.assertIn("the XML is broken", self.warnings)
         self.assertEqual(self.json(self.log(text[: text.index("310.00") + 2]))["energy_j"], 1000.25)
         self.assertIn("truncated", self.warnings)

@@ -167,7 +167,7 @@ class Traces(Case):
         (run / "run.json").write_text('{"version": 1, "basis": "simulated"}')
         start_s = FIRST_KERNEL.timestamp()
         rows = [f"{start_s + i},GPU-ab12,250,{1000 + 200 * i}\n" for i in range(-2, 3)]
-        (run / "power.csv").write_text("".join(["time_s,gpu,power_w,energy_j\n", *rows]))
+        (run / "power.csv").write_text("".join(["timestamp,gpu,power_w,energy_j\n", *rows]))
         power = self.analyze(RANKS[0], "run", "--price", "0.36")["power"]
         self.assertEqual((power["basis"], power["aligned_by"]), ("simulated", "dates"))
         self.assertAlmostEqual(power["energy_j"], 20, 2)
@@ -201,7 +201,7 @@ class Traces(Case):
             (self.folder / f"{rank}.json").write_text(json.dumps(trace))
         times_s = [start_us / 1e6 + tenth / 10 for tenth in range(-5, 15)]
         rows = [f"{at},{gpu},{power},\n" for at in times_s for gpu, power in watts.items()]
-        (self.folder / "power.csv").write_text("".join(["time_s,gpu,power_w,energy_j\n", *rows]))
+        (self.folder / "power.csv").write_text("".join(["timestamp,gpu,power_w,energy_j\n", *rows]))
         log = "." if (self.folder / "run.json").exists() else "power.csv"
         arguments = (*(f"{rank[0]}.json" for rank in ranks), log, *options)
         if status:

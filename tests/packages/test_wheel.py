@@ -49,6 +49,13 @@ class Wheel(Installed):
             self.start_python_job(by_pip, "python", "marked_job.py"),
         )
 
+    def test_it_reads_xml_without_the_systems_parser(self):
+        (self.folder / "smi.xml").write_text(
+            (ROOT / "tests/fixtures/log_smi_xml/version-13.xml").read_text()
+        )
+        done = self.call(*self.old_system(), "wattshed", "analyze", "smi.xml")
+        self.assertIn("2 GPUs used 1.35 kJ", done.stdout)
+
     def test_tls_trusts_the_systems_authorities_and_no_others(self):
         self.call(
             *("openssl", "req", "-x509", "-newkey", "ed25519", "-nodes", "-subj", "/CN=nats"),

@@ -140,7 +140,8 @@ bool log_dmon_read(struct log_reader *reader, struct error *error)
         }
 
         const char *mark = strchr(line, '#'), *header = mark ? find_header(mark) : NULL;
-        if (header && !(columns = read_header(header)).power)
+        columns = header ? read_header(header) : columns;
+        if (header && !columns.power)
             return log_refuse(reader, error,
                               "this output of dmon has no column of power (run nvidia-smi dmon -s "
                               "p, or dcgmi dmon -e 155)");

@@ -19,8 +19,11 @@ enum role {
 /* The ranks of times that no heading shows to be so: dates, and numbers with a unit. */
 enum { RANK_BY_VALUE = -1, RANK_BY_UNIT = -2 };
 
-/* The ranks of headings that may name GPUs, and that of any column which the user has named. */
-enum { RANK_PROCESS = 1, RANK_INDEX, RANK_GPU, RANK_GPU_ID, RANK_UUID, RANK_NAMED = 100 };
+/* The ranks of headings that may name GPUs. */
+enum { RANK_PROCESS = 1, RANK_INDEX, RANK_GPU, RANK_GPU_ID, RANK_UUID };
+
+/* The rank of a column that the user has named. */
+enum { RANK_NAMED = 100 };
 
 struct heading {
     enum role role;

@@ -61,7 +61,8 @@ bool log_json_each(struct log_reader *reader, const char *text,
         json_error_t fault;
 
         line += count_line_ends(at, blanks);
-        if (!*(at += blanks))
+        at += blanks;
+        if (!*at)
             break;
 
         json_auto_t *document = json_loadb(
@@ -153,8 +154,9 @@ static void fill(struct records *records, const char *key, json_t *value, int de
     } else if (!json_is_object(json_array_get(value, 0))) {
         int column = find_column(records, key);
 
-        while (row->count <= column)
-            row->cells[row->count++] = "";
+        for (int i = max_int(row->count, 0); i < column; i++)
+            row->cells[i] = "";
+        row->count = max_int(row->count, column + 1);
         if (column >= 0)
             row->cells[column] = text_of(value, arena);
     }

@@ -66,11 +66,14 @@ static double number(const struct own_log *log, int column)
 {
     const char *text = cell(log, column);
     double value;
+
+    if (!*text)
+        return NAN;
+
     const char *rest = take_decimal(text, strchr(text, ',') ? ',' : '.', &value);
     struct error unused;
 
-    return (rest && !*rest) ||
-                   (*text && quantity_parse(text, columns[column].dimension, &value, &unused))
+    return (rest && !*rest) || quantity_parse(text, columns[column].dimension, &value, &unused)
                ? value
                : NAN;
 }

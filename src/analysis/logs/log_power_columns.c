@@ -51,7 +51,8 @@ static int find_unnamed_power(struct survey *survey)
     }
     if (best >= 0)
         return best;
-    if ((best = find_smi_power(survey)) >= 0) {
+    best = find_smi_power(survey);
+    if (best >= 0) {
         warn(survey->reader->warnings,
              "with no header, column %d is taken as power, since nvidia-smi gives two decimals "
              "only for that (set --power-column)",

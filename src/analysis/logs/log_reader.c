@@ -33,15 +33,15 @@ static bool read_stamp(const char *text, size_t length, struct calendar *calenda
 {
     static const char decoration[] = " \t#=-*[],;:";
     const char *end = text + length;
-    char stamp[64], *rest;
+    char stamp[64] = "", *rest;
 
     while (text < end && strchr(decoration, *text))
         text++;
     while (end > text && strchr(decoration, end[-1]))
         end--;
-    if (end == text || end - text >= (ptrdiff_t)sizeof stamp)
+    if (end <= text || end - text >= (ptrdiff_t)sizeof stamp)
         return false;
-    *(char *)mempcpy(stamp, text, (size_t)(end - text)) = '\0';
+    memcpy(stamp, text, (size_t)(end - text));
     const char *comma = strrchr(stamp, ',');
     if (comma &&
         is_digit(comma[1])) /* which may be followed by a reading, rather than a fraction */

@@ -220,7 +220,8 @@ bool log_table_read(struct log_reader *reader, struct error *error)
         return refuse(error, "%s: is empty", stream->path);
     if (!table || !sample_take(stream->at, reader->options, reader->arena, &table->sample))
         return fail_memory(error);
-    if (!(table->rows = log_rows_begin(reader, &table->sample, error)))
+    table->rows = log_rows_begin(reader, &table->sample, error);
+    if (!table->rows)
         return false;
 
     bool fast = fast_path_suits(&table->rows->layout);

@@ -18,7 +18,8 @@ static double number_in(const char *cell)
     if (!cell_unit(cell))
         return NAN;
     TEXT_COPY(plain, cell);
-    if ((comma = strchr(plain, ',')) && !strchr(plain, '.'))
+    comma = strchr(plain, ',');
+    if (comma && !strchr(plain, '.'))
         *comma = '.';
     return strtod(plain, NULL);
 }
