@@ -17,6 +17,10 @@
 
 enum { TITLE_LINES_MAX = 32, HEADER_SIZE = 4096, FILE_MAX_MIB = 256 };
 
+#define MACHINE_GPUS_MAX 72
+#define LEAST_COPY_S 40      /* shorter runs may agree by chance */
+#define COPY_TOLERANCE 0.005 /* between two trackers of the same GPUs, as a share */
+
 /* Timestamps are whole seconds, and a GPU's counter lags. */
 #define TIME_TOLERANCE_S 2
 
@@ -77,7 +81,7 @@ static bool is_header(const char *line)
     struct error ignored;
 
     text_format(copy, sizeof copy, "%.*s", (int)strcspn(line, "\n"), line);
-    if (!strcasestr(copy, "duration") ||
+    if (!(strcasestr(copy, "emissions") || strcasestr(copy, "project")) ||
         !header_find(&splitter, columns, COUNT_OF(columns), &header, &ignored))
         return false;
 
@@ -202,7 +206,8 @@ static bool read_row(const struct table *table, int row, struct arena *arena,
     if (pue != 1)
         warn(warnings, "%s: CodeCarbon multiplied its energies by a PUE, which is taken out again",
              table->path);
-    if (gpus > 0 && run->energy_j > GPU_MOST_W * gpus * (run->duration_s + TIME_TOLERANCE_S))
+    gpus = gpus > 0 ? gpus : MACHINE_GPUS_MAX;
+    if (run->energy_j > GPU_MOST_W * gpus * (run->duration_s + TIME_TOLERANCE_S))
         return refuse(error,
                       "a gpu_energy of %g kWh in %g s is %.0f W for each GPU, which none can draw "
                       "(correct or remove the row)",
@@ -305,9 +310,29 @@ static void drop_partial_rows(struct tracked_runs *runs, struct warnings *warnin
     runs->count = (int)(last + 1 - runs->items);
 }
 
+/* Each rank of a job may start a tracker, and each tracker reads all of the machine's GPUs. */
+static bool is_copy(const struct tracked_run *a, const struct tracked_run *b)
+{
+    double tolerance_s = COPY_TOLERANCE * a->duration_s;
+
+    return a->duration_s > LEAST_COPY_S && strcmp(a->task, b->task) == 0 && a->gpus == b->gpus &&
+           fabs(a->end_s - b->end_s) <= greater(tolerance_s, TIME_TOLERANCE_S) &&
+           fabs(a->duration_s - b->duration_s) <= tolerance_s &&
+           fabs(a->energy_j - b->energy_j) <= COPY_TOLERANCE * a->energy_j;
+}
+
 static void check_overlaps(struct tracked_runs *runs, struct warnings *warnings)
 {
+    struct tracked_run *last = runs->items;
+
     qsort(runs->items, (size_t)runs->count, sizeof *runs->items, by_start);
+    for (const struct tracked_run *next = last + 1; next < runs->items + runs->count; next++)
+        if (is_copy(last, next) || (last > runs->items && is_copy(last - 1, next)))
+            warn(warnings, "runs with the same time and energy are taken for several processes' "
+                           "readings of the same GPUs, and count once");
+        else
+            *++last = *next;
+    runs->count = (int)(last + 1 - runs->items);
     for (const struct tracked_run *run = runs->items + 1; run < runs->items + runs->count; run++)
         if (tracked_run_start_s(run) + TIME_TOLERANCE_S < run[-1].end_s) {
             warn(warnings,

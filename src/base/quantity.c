@@ -20,6 +20,7 @@ static const struct unit units[] = {
     {SECONDS, " ns nsec nanosecond nanoseconds ", -9, 1, false},
     {SECONDS, " min minute minutes ", 0, 60, false},
     {SECONDS, " h hour hours ", 0, 3600, false},
+    {SECONDS, " days ", 0, 86400, false},
     {WATTS, " W watt watts ", 0, 1, false},
     {WATTS, " mW milliwatt milliwatts ", -3, 1, true},
     {WATTS, " uW \u00b5W \u03bcW microwatt microwatts ", -6, 1, false},

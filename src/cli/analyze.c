@@ -43,7 +43,7 @@ static const struct option options[] = {
             "the same for the GPU; if given twice, the first is for its host")},
     {OPTION("phase-column", "NAME", TEXT, phase_column, "the same for the phase")},
     {OPTION("time-unit", "UNIT", TEXT, time_unit, "of times that are bare numbers, such as ms"),
-     .choices = "s,ms,us,ns,min,h"},
+     .choices = "s,ms,us,ns,min,h,days"},
     {OPTION("power-unit", "UNIT", TEXT, power_unit,
             "of readings that are bare numbers, such as mW"),
      .choices = "W,mW,uW,kW"},
@@ -92,7 +92,8 @@ static bool read_log_options(const struct settings *settings, struct log_options
         (struct column_names){settings->gpu_columns.count, settings->gpu_columns.items};
     log->time_unit = unit_find(SECONDS, settings->time_unit ? settings->time_unit : "");
     if (settings->time_unit && !log->time_unit)
-        return refuse(error, "--time-unit \"%.60s\" is not known (write s, ms, us, ns, min or h)",
+        return refuse(error,
+                      "--time-unit \"%.60s\" is not known (write s, ms, us, ns, min, h or days)",
                       settings->time_unit);
     log->power_unit = unit_find(WATTS, settings->power_unit ? settings->power_unit : "");
     if (settings->power_unit && !log->power_unit)

@@ -57,6 +57,9 @@ static const char *take_date(const char *text, double days_s[static 2], bool *ne
     for (int i = 0; i < COUNT_OF(date_formats); i++) {
         const char *found = NULL;
 
+        if (is_digit(*text) == (date_formats[i][0][1] == 'b'))
+            continue;
+
         for (enum date_order order = DAY_FIRST; order <= MONTH_FIRST; order++) {
             struct tm date = {0};
             const char *format = date_formats[i][order];

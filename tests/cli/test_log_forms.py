@@ -40,6 +40,7 @@ class Forms(LogCase):
                 self.assertNotIn("unreadable", self.warnings)
 
     def test_values_that_can_mean_only_one_thing_are_read(self):
+        snapshot = "Thu" + fixture("log_smi_table/driver-390.txt").split("Thu")[1]
         for text, gpus, energy_j in [
             (lines("{epoch},{gpu},{w}", gpus=2, header="time,gpuid,powerdraw\n"), 2, 1508),
             (lines("{epoch}000000000,{w}", header="when,power\n"), 1, 504),
@@ -51,6 +52,27 @@ class Forms(LogCase):
             (lines("{epoch},{gpu}, {w}.00 W", gpus=2), 2, 1508),
             (lines("{t},start,{w}\n{t}.5,end,{w}", header="t,event,power\n"), 1, 555),
             (lines("{t},9{t},{w}", header="t,gpu,power\n"), 1, 504),
+            (lines("[2026-01-01 00:00:{t}0] [INFO] [cuda:{gpu}] {w} W", gpus=2), 2, 15080),
+            (lines("2026-01-01 00:00:0{t} CPU: 6{t} W GPU: {w} W"), 1, 504),
+            (lines("{t}.00{gpu},n1,A100,{w}", gpus=2, header="t,host,gpu,power\n"), 2, 1508),
+            (lines("{t},{w} W,{w} W,7{t} W", header="t,ws-a,Max-Q,gpu-node 2\n"), 3, 1368),
+            (lines("{t},{w},9{t},7{t}", header="t,power_w,gpu_power_ema,power_avg_10\n"), 1, 504),
+            (lines("{t},8{t},{w},7{t}", header="t,avg_gpu_power,gpu0_w,gpu1_w\n"), 2, 864),
+            (lines("{t},gpu0,{w}\n{t},cpu,60\n{t},sum,9", header="t,device,power\n"), 1, 504),
+            (lines("Time: 2026-01-01 00:00:{t}0\n0, {w} W"), 1, 5040),
+            (
+                lines('{{"t": {t}, "gpu_power": 900, "gpus": [{{"w": {w}}}, {{"w": 7{t}}}]}}'),
+                2,
+                864,
+            ),
+            (
+                lines(
+                    "{epoch},{t},{w},0,0", header="t,duration,power,gpu_energy,energy_consumed\n"
+                ),
+                1,
+                504,
+            ),
+            (snapshot + lines("{epoch}, {w}.25 W", 31) + snapshot, 1, 3037.5),
             (
                 "t,power\n" + "".join(f"{t + t // 7 * 0.004:.3f},100\n" for t in range(14)),
                 1,
@@ -71,7 +93,7 @@ class Forms(LogCase):
                 1350,
             ),
             (
-                fixture("log_smi_table/driver-390.txt")[:700] + "\n" + HEADER + rows(range(5)),
+                snapshot + HEADER + rows(range(5)),
                 1,
                 402,
             ),
@@ -84,6 +106,7 @@ class Forms(LogCase):
     def test_what_is_left_open_is_refused_with_the_options_that_read_it(self):
         blocks = "".join(f"{t},{name},{100 + t % 3}\n" for name in "ab" for t in range(6))
         hosts = "".join(f"{START_S + t},{name},0,100\n" for name in "ab" for t in range(6))
+        even = "".join(f"{row / 40},{100 + row % 2 * 110}\n" for row in range(12))
         ramp = "".join(f"{START_S + row // 2},{100 + row}\n" for row in range(12))
         for text, cause, gpus, energy_j in [
             (lines("{t},{w},{w}", header="t,GPU 0,GPU 1\n"), '2 "GPU 0", 3 "GPU 1"', 2, 1008),
@@ -94,6 +117,7 @@ class Forms(LogCase):
             (lines("model{t},{w}", header="name,power\n"), "separate results", 1, 504),
             (lines("{t}.5,{w}.0,6.25"), "nothing says that it is the time", 1, 504),
             (lines("{ms} ms {w} W {t} s"), "each be the time", 1, 504),
+            (lines("{t}0,{w}", header="time,power\n"), "could be s or ms", 1, 5040),
             (lines("{ms},{w}", header="time,power\n"), "the times have no unit", 1, 504),
             (lines("{ms},{w}", header="Zeit,power\n"), "it is the time", 1, 504),
             (lines("1 Mai 12:00:0{t},{w}", header="time,power\n"), "not like 2026", 1, 504),
@@ -101,7 +125,8 @@ class Forms(LogCase):
             (lines("{t},x{gpu},{w}", gpus=2, header="n,x,power\n"), "rows apart", 2, 1508),
             ("t,unit,power\n" + blocks, "where the time starts again", 2, 1008),
             ("t,worker,gpu,power\n" + hosts, "where the time starts again", 2, 1000),
-            ("t,power\n" + ramp, "several rows share each time", 1, 525),
+            ("t,power\n" + even, "of how many GPUs", 2, 77.5),
+            ("t,power\n" + ramp, "of how many GPUs", 2, 1045),
             (lines("{t},MIG-{gpu},{w}", gpus=2, header="t,uuid,power\n"), "MIG slices", 2, 1508),
             (
                 lines("{t},{w} W,{w}.1 W", header="t,GPU 0,GPU 0\n"),
@@ -146,7 +171,16 @@ class Forms(LogCase):
             ),
             (lines('{{"t": {t}, "power_w": 2{t}00}}', 7), "log.csv:7: no GPU draws 2600 W"),
             (lines("1.78E+09,{w}", header="t,power\n"), "never moves"),
-            (twice, "different readings at the same times"),
+            (
+                lines("{t}0.1,0,{w}\n{t}0.9,0,7", header="t,gpu_id,power\n"),
+                "as if of several machines",
+            ),
+            (lines("{t},power_w,{w}\n{t},temp_c,60", header="t,metric,value\n"), "several metrics"),
+            (
+                lines("{t},{w},60", header="time,power,temp\n") + "when,temp,power\n",
+                "columns change",
+            ),
+            (twice, "as if of several machines"),
             ("t,gpu,power\n" + "0,0,100\n0.4,0,101\n0.8,0,102\n" * 2, "above the peak"),
             ("time,power\n5.1,90\n2.2,95\n7.3,99\n3.4,91\n4.5,97\n", "goes back and forth"),
             (table[: table.index("Thu", 9)], "only one snapshot"),
@@ -157,7 +191,7 @@ class Forms(LogCase):
                 "too few",
             ),
             (re.sub(r"\d+W /", "ERR! /", table), "every power reading is missing"),
-            (tasks + tasks.replace("0: ", "1: "), "tasks 0 and 1"),
+            (tasks + tasks.replace("0: ", "1: "), 'both "0:" and "1:"'),
             (re.sub(r"Thu.*\n", "", fixture("log_scrapes/dated-mig.txt")), "--interval 15s"),
             ("# TYPE DCGM_FI_DEV_GPU_TEMP gauge\n", "no metric of a GPU's power"),
             ("# gpu sm mem\n# Idx % %\n0 1 2\n", "no column of power"),

@@ -79,6 +79,17 @@ TEST(runs_that_overlap_are_warned_of)
     assert_contains(reading.warnings.text[0], "overlap");
 }
 
+TEST(the_trackers_of_several_ranks_count_once)
+{
+    READING(reading);
+
+    assert_ok(read_text(&reading, HEADER "2026-03-02T10:10:00,p,a,600.0,0.05000,1,,\n"
+                                         "2026-03-02T10:10:01,p,b,600.4,0.05003,1,,\n"
+                                         "2026-03-02T10:10:01,p,c,600.1,0.06000,1,,\n"),
+              &reading.error);
+    assert_int_equal(reading.runs.count, 2);
+}
+
 TEST(what_cannot_be_right_is_refused_with_the_cause)
 {
     static const char *const cases[][2] = {
@@ -103,4 +114,5 @@ TEST(what_cannot_be_right_is_refused_with_the_cause)
 
 RUN_TESTS(T(a_run_counts_once_without_its_pue_and_a_mean_is_no_peak),
           T(tasks_count_separately_unless_their_run_is_given_too),
-          T(runs_that_overlap_are_warned_of), T(what_cannot_be_right_is_refused_with_the_cause))
+          T(runs_that_overlap_are_warned_of), T(the_trackers_of_several_ranks_count_once),
+          T(what_cannot_be_right_is_refused_with_the_cause))

@@ -230,6 +230,8 @@ TEST(a_column_is_a_factor_unless_its_name_or_its_values_show_otherwise)
         {"avg_seq_len", {"510", "500", "520", "500"}, OUTCOME},
         {"tokens_per_j", {"2.1", "2.2", "2.6", "2.7"}, OUTCOME},
         {"bleu", {"31.2", "30.9", "30.4", "31.2"}, OUTCOME},
+        {"output_len", {"251", "254", "257", "260"}, OUTCOME},
+        {"run_name", {"calm-fog", "red-sun", "old-oak", "wet-elm"}, IDENTIFIER},
         {"seed", {"0", "1", "0", "1"}, IDENTIFIER},
         {"", {"0", "1", "2", "3"}, IDENTIFIER},
         {"when", {"2026-03-01", "2026-03-02", "2026-03-03", "2026-03-04"}, IDENTIFIER},
@@ -247,6 +249,24 @@ TEST(a_column_is_a_factor_unless_its_name_or_its_values_show_otherwise)
             TEXT_APPEND(table, "%s,%s,1,1\n", cases[i].values[row], row < 2 ? "bf16" : "fp8");
         compare_table(&trial, table, no_limits);
         assert_int_equal(trial.result.columns->role, cases[i].role);
+    }
+}
+
+TEST(a_column_that_explains_why_repeats_differ_is_a_factor_whatever_its_name)
+{
+    static const char *const names[] = {"total_steps", "gpu_memory_utilization", "variant_id"};
+
+    for (int i = 0; i < COUNT_OF(names); i++) {
+        TRIAL(trial);
+        char table[200];
+
+        text_format(table, sizeof table,
+                    "%s,precision,tokens_per_s,power\n"
+                    "10,bf16,70,1\n20,bf16,88,1\n20,fp8,100,1\n",
+                    names[i]);
+        compare_table(&trial, table, no_limits);
+        assert_pairs(&trial, PRECISION, "1>2");
+        assert_near(trial.result.pairing.pairs->change.energy.value, -0.12, 1e-12);
     }
 }
 
@@ -292,6 +312,7 @@ RUN_TESTS(T(the_pareto_set_and_the_recommendation_agree_with_brute_force),
           T(a_mixture_of_experts_pairs_with_the_dense_model_nearest_in_size),
           T(repeats_are_paired_by_their_mean_with_a_warning),
           T(a_column_is_a_factor_unless_its_name_or_its_values_show_otherwise),
+          T(a_column_that_explains_why_repeats_differ_is_a_factor_whatever_its_name),
           T(numbers_pair_with_the_next_smaller_and_words_with_the_first),
           T(a_score_may_be_negative_and_a_run_without_one_does_not_qualify),
           T(numbers_in_names_do_not_settle_the_decimal_mark))

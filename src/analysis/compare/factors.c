@@ -29,8 +29,14 @@
 #define UNIT_WORDS " s sec second ms j joule wh kwh watt token "
 #define IDENTIFIER_WORDS                                                                           \
     " id uuid index idx row no number run job trial repeat rep repetition replicate attempt seed " \
+    "round "                                                                                       \
     "timestamp date datetime time start started end ended created at host hostname user note "     \
     "notes comment comments description remarks url link path dir file log status "
+
+#define REPEAT_WORDS " seed trial repeat rep repetition replicate attempt run "
+
+/* Runs whose energies are further apart than this are not taken for repeats without need. */
+#define REPEATS_SPREAD_MAX 0.05
 
 #define NO_WORDS " no false off disabled "
 #define YES_WORDS " yes true on enabled "
@@ -76,6 +82,7 @@ struct values {
     int capacity;
     int runs, distinct;               /* that are not empty */
     int switches, amounts, irregular; /* among the distinct ones */
+    double least, most;               /* of the numbers */
     bool varies;
 };
 
@@ -144,6 +151,8 @@ static const struct setting *find_setting(struct values *values, const char *nam
     values->switches += text_is_among(text, NO_WORDS YES_WORDS, false) && *text;
     values->amounts += strpbrk(text, "0123456789") && number != 0 && number != 1;
     values->irregular += is_irregular(text, number);
+    values->least = known ? fmin(values->least, number) : number;
+    values->most = known ? fmax(values->most, number) : number;
     return values->settings[index] = CLONE(arena, &setting, 1);
 }
 
@@ -218,45 +227,89 @@ static bool read_column(struct run_results *runs, const struct other_column *col
     return true;
 }
 
-static int order_hashes(const void *a, const void *b)
+struct member {
+    uint64_t configuration; /* a hash of the traits that are looked at */
+    double unit_j;
+};
+
+static int order_members(const void *left, const void *right)
 {
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+    const struct member *a = left, *b = right;
+
+    return a->configuration != b->configuration ? COMPARE(a->configuration, b->configuration)
+                                                : COMPARE(a->unit_j, b->unit_j);
 }
 
-/* How many configurations these traits make. `hashes` has room for one for each run. */
-static int count_configurations(const struct run_results *runs, trait_set traits, uint64_t *hashes)
+struct grouping {
+    int configurations;
+    double spread; /* the widest range of energy within one of them, as a share */
+};
+
+/* Groups the runs by these traits. `members` has room for one for each run. */
+static struct grouping group_by(const struct run_results *runs, trait_set traits,
+                                struct member *members)
 {
-    int count = 1;
+    struct grouping grouping = {0};
 
     for (int i = 0; i < runs->count; i++) {
-        hashes[i] = TEXT_HASH_START;
+        uint64_t hash = TEXT_HASH_START;
+
         for (trait_set left = traits; left; left &= left - 1) {
             const struct trait *trait = run_trait(&runs->items[i], __builtin_ctzll(left));
 
-            hashes[i] = text_hash(hashes[i], &trait->number, sizeof trait->number);
-            hashes[i] = text_hash(hashes[i], trait->key, strlen(trait->key) + 1);
+            hash = text_hash(hash, &trait->number, sizeof trait->number);
+            hash = text_hash(hash, trait->key, strlen(trait->key) + 1);
         }
+        members[i] = (struct member){hash, run_unit_j(&runs->items[i])};
     }
-    qsort(hashes, (size_t)runs->count, sizeof *hashes, order_hashes);
-    for (int i = 1; i < runs->count; i++)
-        count += hashes[i] != hashes[i - 1];
-    return count;
+    qsort(members, (size_t)runs->count, sizeof *members, order_members);
+    for (const struct member *at = members, *first = at; at < members + runs->count; at++) {
+        first = at->configuration == first->configuration ? first : at;
+        grouping.configurations += at == first;
+        grouping.spread = greater(grouping.spread, at->unit_j / first->unit_j - 1);
+    }
+    return grouping;
 }
 
-/* Into how many, on average, the column that was just read splits each of those configurations. */
-static double count_splits(const struct run_results *runs, trait_set traits, uint64_t *hashes)
+/* The trait of the column that was just read. */
+static trait_set newest_trait(const struct run_results *runs)
 {
-    return (double)count_configurations(runs, traits | TRAIT(run_trait_count(runs->items)),
-                                        hashes) /
-           count_configurations(runs, traits, hashes);
+    return TRAIT(run_trait_count(runs->items));
+}
+
+/* Whether the column that was just read follows from these traits. */
+static bool restates(const struct run_results *runs, trait_set traits, struct member *members)
+{
+    int count = group_by(runs, traits, members).configurations;
+
+    return group_by(runs, traits | newest_trait(runs), members).configurations == count;
+}
+
+/* A column that its name leaves out is still a setting if it is swept, or explains a difference. */
+static bool is_hidden_setting(const struct values *values, enum column_role role,
+                              struct grouping without, struct grouping with)
+{
+    bool is_swept = role == OUTCOME && !values->irregular && without.configurations > 1 &&
+                    with.configurations >= values->distinct * without.configurations;
+
+    return is_swept || (without.spread > REPEATS_SPREAD_MAX && with.spread < without.spread / 2);
+}
+
+/* Of a column that is new in nearly every row. Measurements lie close together, and names never
+ * repeat. */
+static bool looks_swept(const struct other_column *column, const struct values *values)
+{
+    if (values->words.count)
+        return values->words.count < values->runs;
+    return values->most > 1.25 * values->least && (2 * values->irregular <= values->distinct ||
+                                                   has_word(column->name, " limit cap ", false));
 }
 
 /* Two kinds of column depend on all the other factors, and so wait until those are known. */
 static enum column_role judge(const struct run_results *runs, const struct other_column *column,
-                              const struct values *values, bool may_wait, uint64_t *hashes)
+                              const struct values *values, bool may_wait, struct member *members)
 {
     enum column_role role = judge_alone(column, values);
-    trait_set others = TRAIT(run_trait_count(runs->items)) - 1;
 
     if (!values->varies)
         return CONSTANT;
@@ -264,24 +317,29 @@ static enum column_role judge(const struct run_results *runs, const struct other
         return role;
     for (int i = 0; role == FACTOR && i < COUNT_OF(restatements); i++)
         if (has_word(column->name, restatements[i].words, false) &&
-            count_splits(runs, restatements[i].traits, hashes) == 1)
+            restates(runs, restatements[i].traits, members))
             return DERIVED;
 
-    /* No outcome takes the same few round values in every configuration. */
-    bool may_be_swept =
-        role == OUTCOME && !values->irregular && 2 * values->distinct <= values->runs;
-    bool is_unique = role == FACTOR && !has_word(column->name, SETTING_WORDS, false) &&
-                     runs->count >= UNIQUE_RUNS_MIN && values->distinct > 0.75 * runs->count;
-    if (!may_be_swept && !is_unique)
+    bool has_few_values = role != FACTOR && !has_word(column->name, REPEAT_WORDS, true) &&
+                          2 * values->distinct <= values->runs + 1;
+    bool is_unique =
+        role == FACTOR && runs->count >= UNIQUE_RUNS_MIN && values->distinct > 0.75 * runs->count;
+    if (!has_few_values && !is_unique)
         return role;
     if (may_wait)
         return UNDECIDED;
 
-    double splits = count_splits(runs, others, hashes);
-    if (is_unique)
-        return splits == 1 ? IDENTIFIER : FACTOR;
-    return splits >= values->distinct && count_configurations(runs, others, hashes) > 1 ? FACTOR
-                                                                                        : OUTCOME;
+    struct grouping without = group_by(runs, newest_trait(runs) - 1, members);
+    struct grouping with = group_by(runs, 2 * newest_trait(runs) - 1, members);
+    if (has_few_values)
+        return is_hidden_setting(values, role, without, with) ? FACTOR : role;
+
+    if (with.configurations == without.configurations)
+        return has_word(column->name, SETTING_WORDS, false) ? FACTOR : IDENTIFIER;
+    if (without.spread > REPEATS_SPREAD_MAX || without.configurations == 1 ||
+        looks_swept(column, values))
+        return FACTOR;
+    return values->words.count ? IDENTIFIER : OUTCOME;
 }
 
 static struct other_column *find_column(const struct comparison *comparison, const char *name)
@@ -344,11 +402,11 @@ static bool decide(struct run_results *runs, struct other_column *column, bool m
 {
     SCRATCH(scratch);
     struct values values __attribute__((cleanup(values_free))) = {0};
-    uint64_t *hashes = NEW(&scratch, uint64_t, runs->count);
+    struct member *members = NEW(&scratch, struct member, runs->count);
 
-    if (!hashes || !read_column(runs, column, arena, &values))
+    if (!members || !read_column(runs, column, arena, &values))
         return fail_memory(error);
-    column->role = judge(runs, column, &values, may_wait, hashes);
+    column->role = judge(runs, column, &values, may_wait, members);
     if (column->role == FACTOR && runs->items->setting_count == RUN_SETTINGS_MAX)
         return refuse(error, "over %d columns or labels tell the runs apart (remove some)",
                       RUN_SETTINGS_MAX);

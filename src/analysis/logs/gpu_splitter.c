@@ -5,11 +5,13 @@
 #include "base/stats.h"
 #include "base/text.h"
 
-enum { BURST_MAX = 64, LEAST_BURSTS = 2, ROUND_MAX = 16 };
+enum { BURST_MAX = 64, LEAST_BURSTS = 2, ROUND_MAX = 16, EXAMINED_READINGS = 512 };
 
 #define AGREEMENT 0.9
-#define LEAST_CONTRAST 1.5
-#define PAUSE_S 5 /* longer than this, a pause may be a gap */
+#define LEAST_CONTRAST 1.2
+#define CLEAR_CONTRAST 3
+#define SENSOR_PERIOD_S 0.04 /* rows that alternate faster than this are of several sensors */
+#define PAUSE_S 5            /* longer than this, a pause may be a gap */
 
 struct bursts {
     int length;
@@ -21,8 +23,8 @@ static bool in_one_burst(double before_s, double time_s, double within_s)
     return fabs(time_s - before_s) < within_s;
 }
 
-/* The jitter of evenly spaced rows makes no bursts. */
-static bool stand_apart(const struct power_reading *rows, int count, double within_s)
+/* How many times longer the pauses between bursts are than those within. Jitter gives about 1. */
+static double contrast_of(const struct power_reading *rows, int count, double within_s)
 {
     struct tally pauses_s[2] = {0};
 
@@ -30,7 +32,7 @@ static bool stand_apart(const struct power_reading *rows, int count, double with
         double pause_s = fabs(rows[i].time_s - rows[i - 1].time_s);
         tally_add(&pauses_s[pause_s >= within_s], pause_s);
     }
-    return tally_mean(&pauses_s[1]) > LEAST_CONTRAST * tally_mean(&pauses_s[0]);
+    return tally_mean(&pauses_s[1]) / tally_mean(&pauses_s[0]);
 }
 
 static struct bursts find_commonest(const struct power_reading *rows, int count, double within_s)
@@ -38,7 +40,7 @@ static struct bursts find_commonest(const struct power_reading *rows, int count,
     int covered[BURST_MAX + 1] = {0};
     struct bursts best = {1, 0};
 
-    if (!stand_apart(rows, count, within_s))
+    if (!(contrast_of(rows, count, within_s) > LEAST_CONTRAST))
         return best;
     for (int start = 0, end = 1; start < count; end++)
         if (end == count || !in_one_burst(rows[end - 1].time_s, rows[end].time_s, within_s)) {
@@ -109,6 +111,15 @@ static bool shows_ticks(const struct gpu_splitter *splitter)
     return 3 * same > count && 2 * ticks > count - same - 1;
 }
 
+/* A loop that sleeps for a second now and then misses one, whereas faster readings never do. */
+static bool misses_ticks(const struct gpu_splitter *splitter)
+{
+    for (int i = 1; i < splitter->held_count; i++)
+        if (splitter->held[i].time_s - splitter->held[i - 1].time_s == 2)
+            return true;
+    return false;
+}
+
 static void check_count(struct gpu_splitter *splitter)
 {
     double neighbours_w = mean_change_w(splitter, 1);
@@ -117,7 +128,8 @@ static void check_count(struct gpu_splitter *splitter)
     while (round <= ROUND_MAX && !(mean_change_w(splitter, round) < 0.6 * neighbours_w))
         round++;
     round = round > ROUND_MAX ? 1 : round;
-    splitter->likely_gpus = round == splitter->gpus ? 0 : round;
+    if (round != splitter->gpus && !(splitter->gpus > 1 && misses_ticks(splitter)))
+        splitter->likely_gpus = round > 1 ? round : splitter->gpus;
 }
 
 /* A burst that a restart has cut short must not shift every later row to another GPU. */
@@ -145,7 +157,9 @@ bool gpu_splitter_finish(struct gpu_splitter *splitter, struct recording *record
     splitter->within_s = splitter->gpus ? INFINITY : 0;
     if (!splitter->gpus)
         count_gpus(splitter);
-    if (!splitter->given_gpus && splitter->coarse && shows_ticks(splitter))
+    double pause_s = mean_pause_s(splitter->held, splitter->held_count, PAUSE_S);
+    bool outruns_sensor = splitter->gpus == 1 && pause_s > 0 && pause_s < SENSOR_PERIOD_S;
+    if (!splitter->given_gpus && (outruns_sensor || (splitter->coarse && shows_ticks(splitter))))
         check_count(splitter);
     for (int i = 0, gpu; i < splitter->gpus; i++) {
         text_format(name, sizeof name, "%d", i);
@@ -156,6 +170,22 @@ bool gpu_splitter_finish(struct gpu_splitter *splitter, struct recording *record
         if (!assign(splitter, recording, splitter->held[i], error))
             return false;
     return true;
+}
+
+int track_count_bursts(const struct track *track)
+{
+    struct power_reading rows[EXAMINED_READINGS];
+    struct gpu_splitter splitter = {.held = rows};
+
+    for (struct walk walk = {.track = track};
+         splitter.held_count < EXAMINED_READINGS && walk_next(&walk);)
+        if (walk.holds_s != 0)
+            rows[splitter.held_count++] = walk.reading;
+    count_gpus(&splitter);
+    return splitter.held_count >= 5 * splitter.gpus &&
+                   contrast_of(rows, splitter.held_count, splitter.within_s) > CLEAR_CONTRAST
+               ? splitter.gpus
+               : 1;
 }
 
 bool gpu_splitter_add(struct gpu_splitter *splitter, struct recording *recording,

@@ -2,8 +2,9 @@
  * Assigns to GPUs the rows of a log that has no GPU index. They come in bursts of one for each GPU:
  * if nine in ten of the first rows lie in bursts of one length, that is the count, and otherwise 1.
  *
- * A clock that shows only seconds makes bursts of one GPU's readings too. Then the readings must
- * agree with the count, by being more like those a round before than like their neighbours.
+ * A clock that shows only seconds makes bursts of one GPU's readings too, and a slow query leaves
+ * no pause between bursts. Then the readings must agree with the count, by being more like those a
+ * round before than like their neighbours.
  */
 #pragma once
 
@@ -29,3 +30,6 @@ bool gpu_splitter_add(struct gpu_splitter *splitter, struct recording *recording
 
 bool gpu_splitter_finish(struct gpu_splitter *splitter, struct recording *recording,
                          struct error *error);
+
+/* The length of the clear bursts in which one GPU's readings come, as if of several; or 1. */
+int track_count_bursts(const struct track *track);

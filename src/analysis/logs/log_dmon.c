@@ -37,6 +37,16 @@ static const char *next_word(const char *text)
     return text + strspn(text, BLANKS);
 }
 
+/* nvidia-smi's header has a second line, unless it was told to leave the units out. */
+static bool has_units(const char *header)
+{
+    const char *end = strchrnul(header, '\n');
+
+    end = strchrnul(end + (*end != '\0'), '\n');
+    return memmem(header, (size_t)(end - header), "Idx ", 4) ||
+           memmem(header, (size_t)(end - header), "gtemp", 5);
+}
+
 /* If `mark` is the '#' of a header, returns its heading for the GPU. */
 static const char *find_header(const char *mark)
 {
@@ -55,7 +65,7 @@ bool log_dmon_recognise(const struct stream *stream)
 {
     const char *mark = strchr(stream->at, '#');
 
-    while (mark && !find_header(mark))
+    while (mark && !(find_header(mark) && (*find_header(mark) == 'E' || has_units(mark))))
         mark = strchr(mark + 1, '#');
     return mark;
 }

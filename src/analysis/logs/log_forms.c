@@ -1,6 +1,8 @@
 #include "analysis/logs/log_forms.h"
 
 #include "analysis/codecarbon.h"
+#include "analysis/logs/gpu_splitter.h"
+#include "analysis/logs/log_sample.h"
 #include "analysis/traces/trace_file.h"
 
 #define LOG_WITH_SMI "log with nvidia-smi --query-gpu=timestamp,index,power.draw --format=csv -l 1"
@@ -28,11 +30,23 @@ static bool is_smi_csv(const struct stream *stream)
     return heading;
 }
 
+static bool is_power_table(const struct stream *stream)
+{
+    return sample_is_power_table(stream->at);
+}
+
 static const struct file_form own_form = {"a run's power.csv", HOLDS_READINGS, log_own_recognise,
                                           .read = log_own_read};
 
-/* The first that fits is the file's. A job's output may show nvidia-smi once before its real log.
- */
+#define SMI_XML \
+    "nvidia-smi -q -x", HOLDS_READINGS, .marks = {"<nvidia_smi_log>"}, .read = log_smi_xml_read
+#define SMI_QUERY                                                               \
+    "nvidia-smi -q", HOLDS_READINGS, .marks = {"Attached GPUs", "Timestamp  "}, \
+        .read = log_smi_query_read
+#define SMI_TABLE \
+    "nvidia-smi's table", HOLDS_READINGS, .marks = {"| NVIDIA-SMI "}, .read = log_smi_table_read
+
+/* The first that fits is the file's. */
 static const struct file_form forms[] = {
     {"a profile of JAX or TensorFlow", UNREADABLE, is_xplane, .advice = TRACE_WITH_NSYS},
     {"a report of Nsight Systems", UNREADABLE, .marks = {"NVIDIA Tegra Profiler Report"},
@@ -55,15 +69,21 @@ static const struct file_form forms[] = {
     {"a reply of Prometheus", HOLDS_READINGS, log_prometheus_recognise,
      .read = log_prometheus_read},
     {"JSON", HOLDS_READINGS, log_json_recognise, .read = log_json_read},
+    {"the screen of nvitop", UNREADABLE, .marks = {"NVITOP ", "Pwr:Usage"}, .advice = LOG_WITH_SMI},
+
+    /* A job may print a snapshot before and after its real log, so that counts only once it
+       repeats. */
+    {SMI_XML, .repeats = 2},
+    {SMI_QUERY, .repeats = 2},
+    {SMI_TABLE, .repeats = 2},
     {"the output of dmon", HOLDS_READINGS, log_dmon_recognise, .read = log_dmon_read},
     {"nvidia-smi --query-gpu", HOLDS_READINGS, is_smi_csv, .read = log_table_read},
-    {"nvidia-smi -q -x", HOLDS_READINGS, .marks = {"<nvidia_smi_log>"}, .read = log_smi_xml_read},
-    {"nvidia-smi -q", HOLDS_READINGS, .marks = {"Attached GPUs", "\nGPU 0"},
-     .read = log_smi_query_read},
     {"saved scrapes", HOLDS_READINGS, log_scrapes_recognise, .read = log_scrapes_read},
+    {"a table", HOLDS_READINGS, is_power_table, .read = log_table_read},
+    {SMI_XML},
+    {SMI_QUERY},
+    {SMI_TABLE},
 
-    {"the screen of nvitop", UNREADABLE, .marks = {"NVITOP ", "Pwr:Usage"}, .advice = LOG_WITH_SMI},
-    {"nvidia-smi's table", HOLDS_READINGS, .marks = {"| NVIDIA-SMI "}, .read = log_smi_table_read},
     {"the screen of rocm-smi", UNREADABLE, .marks = {"ROCm System Management Interface"},
      .advice = "log with amd-smi monitor --power-usage --watch 1 --csv"},
     {"the output of tegrastats", UNREADABLE, .marks = {"GR3D_FREQ", "(lfb "},
@@ -79,8 +99,11 @@ static bool fits(const struct file_form *form, const struct stream *stream)
 {
     if (form->recognise)
         return form->recognise(stream);
-    return strstr(stream->at, form->marks[0]) &&
-           (!form->marks[1] || strstr(stream->at, form->marks[1]));
+
+    const char *mark = strstr(stream->at, form->marks[0]);
+    for (int i = 0; mark && i < form->repeats; i++)
+        mark = strstr(mark + 1, form->marks[0]);
+    return mark && (!form->marks[1] || strstr(stream->at, form->marks[1]));
 }
 
 const struct file_form *form_open(struct stream *stream, const char *path, struct error *error)
@@ -112,18 +135,24 @@ bool log_merge(const char *path, struct recording *part, struct warnings *notes,
     return recording_merge(recording, part, path, error);
 }
 
-/* Readings can share a time because the clock shows only seconds or minutes. */
+/* Readings can share a time because the clock shows only seconds, or in a spreadsheet minutes. */
 static bool check_spacing(const struct log_reader *reader, const char *name,
                           const struct track *track, struct error *error)
 {
     double interval_s = track_interval_s(track);
     bool clashes = 10 * track->clashes > track->count;
+    bool is_told = reader->options->gpu_columns.count || reader->options->gpus ||
+                   text_starts_with(name, "GPU-");
 
-    if (clashes && interval_s > 1.5 && interval_s != 60)
-        return refuse(error,
-                      "GPU \"%.60s\" has different readings at the same times (if they are of "
-                      "several machines, give each its own file, or add --gpu-column for the host)",
-                      name);
+    if ((clashes && interval_s > 1.5 && (interval_s != 60 || !reader->is_table)) ||
+        (!is_told && track_count_bursts(track) > 1))
+        return refuse(
+            error,
+            "GPU \"%.60s\" has several readings in each round, as if of several machines (%s)",
+            name,
+            reader->is_table ? "give each its own file, or name the host's column and then the "
+                               "GPU's with --gpu-column"
+                             : "give each its own file");
     if (clashes)
         warn(reader->warnings, "many readings of one GPU share a time, and only the last of those "
                                "counts (if they are of several machines, give each its own file)");

@@ -12,6 +12,7 @@ struct file_form {
     bool (*recognise)(const struct stream *stream); /* by its start, which it leaves unchanged */
     bool (*read)(struct log_reader *reader, struct error *error); /* a power log */
     const char *marks[2]; /* without `recognise`, the text that the start must hold */
+    int repeats;          /* of the first of those */
     const char *advice;   /* on how to get a form that can be read */
 };
 

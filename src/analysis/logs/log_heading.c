@@ -82,35 +82,62 @@ static const struct unit *find_unit(const struct words *words, enum dimension di
     return unit;
 }
 
-/* The numbers in "power_5s" and "p95" are no GPU's. */
+/* The numbers in "power_5s", "p95" and "avg_10" are no GPU's. */
 static bool has_number(const struct words *words)
 {
     for (int i = 0; i < words->count; i++)
-        if (is_digit(*words->items[i]) && !(i > 0 && strcmp(words->items[i - 1], "p") == 0) &&
+        if (is_digit(*words->items[i]) &&
+            !(i > 0 && text_is_among(words->items[i - 1], " p avg mean ", false)) &&
             !(i + 1 < words->count && unit_find(SECONDS, words->items[i + 1])))
             return true;
     return false;
 }
 
-static struct heading read_power(const struct words *words, const struct unit *unit, bool numbered)
+/* A heading with any other word may be of a part of the GPU, or be worked out from its power. */
+static bool is_plain(const struct words *words)
+{
+    static const char usual[] =
+        " power pwr pow wattage draw usage consumption reading current instant instantaneous inst "
+        "powinst average avg mean gpu gpus board card device cuda graphics package node host per "
+        "system process total in nvml nvidia smi dcgm fi dev metrics w mw uw kw watt watts "
+        "milliwatts ";
+    int numbers = 0;
+
+    for (int i = 0; i < words->count; i++)
+        numbers += is_digit(*words->items[i]);
+    return count_of(words, usual) + numbers == words->count;
+}
+
+static struct heading read_power(const struct words *words, const struct unit *unit,
+                                 bool has_labels)
 {
     static const char not_draw[] =
-        " limit cap pcap capped capping max min peak idle percent pct % util management state "
-        "source violation smoothing profile std cpu rapl ram dram memory mem module energy per tdp "
-        "budget target mode psu pdu ipmi bmc j joules wh kwh ";
-    bool of_gpu = has(words, " gpu draw dcgm card graphics ");
+        " limit lim cap pcap capped capping max min peak idle percent pct % util management state "
+        "source violation smoothing profile std cpu rapl ram dram memory mem module energy tdp tgp "
+        "rated default ratio frac fraction delta headroom baseline budget target mode psu pdu ipmi "
+        "bmc j joules wh kwh ";
+    bool of_gpu = has(words, " gpu draw dcgm card graphics "), plain = is_plain(words);
     bool instant = has(words, " instant instantaneous inst powinst ");
     bool mean = has(words, " average avg mean median ");
-
-    if (has(words, not_draw) || (has(words, " pkg package ") && !of_gpu))
-        return (struct heading){.role = ROLE_OTHER};
-    /* One GPU's own reading is best, and one that may be a sum or a copy is worst. */
     bool summed = has(words, " total sum all ") || (has(words, " node system ") && !of_gpu);
-    bool spelt_out = !has(words, " w ") || has(words, " power pwr ");
+    bool numbered = has_labels || has_number(words);
+
+    if (has(words, not_draw) || (has(words, " pkg package per ") && !of_gpu))
+        return (struct heading){.role = ROLE_OTHER};
+
+    /* What makes one heading better than another, the weightiest first. */
+    const bool merits[] = {
+        !summed && !has(words, " process "),
+        plain,
+        plain && numbered,
+        of_gpu,
+        !has(words, " w ") || has(words, " power pwr "),
+        instant,
+        !mean,
+    };
     return (struct heading){
         .role = ROLE_POWER,
-        .rank = 32 * !(summed || has(words, " process ")) + 16 * of_gpu + 8 * spelt_out +
-                4 * numbered + (instant ? 2 : !mean),
+        .rank = rank_by(merits, COUNT_OF(merits)),
         .unit = unit,
         .numbered = numbered,
         .of_gpu = of_gpu,
@@ -120,17 +147,36 @@ static struct heading read_power(const struct words *words, const struct unit *u
     };
 }
 
+/* Over values in watts, a heading that does not speak of power is a dashboard's name for a GPU. */
+static struct heading read_legend(const struct words *words)
+{
+    struct words usual = split_words("GPU 0 power");
+
+    if (has(words, " limit cap tdp cpu ram dram memory psu pdu ") ||
+        has_only(words, " max min peak idle "))
+        return (struct heading){.role = ROLE_OTHER};
+    if (has(words, " total sum all average avg mean "))
+        return read_power(words, NULL, false);
+
+    struct heading heading = read_power(&usual, NULL, false);
+    heading.is_legend = true;
+    heading.of_gpu = has(words, " gpu ");
+    return heading;
+}
+
 static struct heading read_time(const struct words *words)
 {
     const struct unit *unit = find_unit(words, SECONDS);
-    int known = count_of(words, " time timestamp stamp ts t datetime date unix epoch utc local iso "
-                                "wall clock relative rel elapsed runtime since start process in "
-                                "sample offset monotonic system index current log run ");
+    int known =
+        count_of(words, " time timestamp stamp ts t datetime date unix epoch utc local iso "
+                        "wall clock relative rel elapsed runtime since start process in "
+                        "from uptime sample offset monotonic system index current log run ");
 
     if (has_only(words, " date day "))
         return (struct heading){.role = ROLE_DATE};
     if (known + (unit != NULL) != words->count ||
-        !(has(words, " time timestamp ts t datetime unix elapsed runtime ") || (unit && !known)))
+        !(has(words, " time timestamp ts t datetime unix elapsed runtime uptime ") ||
+          (unit && !known)))
         return (struct heading){0};
     int rank = has(words, " timestamp stamp datetime unix utc wall ") ? 2
                : has(words, " relative rel elapsed runtime offset ")  ? 0
@@ -152,8 +198,8 @@ static struct heading read_label(const struct words *words)
         return (struct heading){.role = ROLE_GPU, .rank = RANK_INDEX};
     if (has_only(words, " local rank series id "))
         return (struct heading){.role = ROLE_GPU, .rank = RANK_PROCESS};
-    if (has(words, " host hostname node instance machine server ") &&
-        has_only(words, " host hostname node instance machine server name id rank idx index "))
+    if (has(words, " host hostname node instance machine server ip ") &&
+        has_only(words, " host hostname node instance machine server ip name id rank idx index "))
         return (struct heading){.role = ROLE_HOST};
     if (has(words, " phase stage ") && has_only(words, " phase stage name label "))
         return (struct heading){.role = ROLE_PHASE, .rank = has(words, " phase ")};
@@ -177,7 +223,8 @@ struct heading heading_read(const char *text, bool in_watts)
     static const char others[] =
         " energy memory mem used free temperature temp c utilization utilisation util % clock "
         "clocks mhz freq frequency fan pstate voltage step epoch iteration iter batch loss tokens "
-        "duration latency run trial repeat experiment seed mig pid rapl cpu ram pcap limit ";
+        "duration latency model run trial repeat experiment seed mig pid rapl cpu ram "
+        "pcap limit ";
     const struct words words = split_words(text);
     const struct unit *watts = find_unit(&words, WATTS);
 
@@ -186,14 +233,15 @@ struct heading heading_read(const char *text, bool in_watts)
         bool flag = has(&words, " pviol ") || (has(&words, " cap ") && !has(&words, " counters "));
         return (struct heading){.role = bits || flag ? ROLE_LIMIT : ROLE_OTHER, .bits = bits};
     }
-    /* With values in watts, a heading that does not speak of power is a dashboard's legend. */
     bool says_power = watts || has(&words, " power pwr pow powinst wattage ");
-    if (says_power || in_watts)
-        return read_power(&words, watts, has_number(&words) || strchr(text, '{'));
+    if (says_power || has_only(&words, " draw "))
+        return read_power(&words, watts, strchr(text, '{'));
+    if (in_watts)
+        return read_legend(&words);
     struct heading time = read_time(&words), label = read_label(&words);
     if (time.role || label.role)
         return time.role ? time : label;
-    bool bare = text_starts_with(text, "GPU-") || (*text && is_bare(&words));
+    bool bare = text_starts_with(text, "GPU-") || (words.count && is_bare(&words));
     if ((has(&words, others) && !text_starts_with(text, "GPU-")) ||
         strcasecmp(text, "GPU_I_ID") == 0)
         return (struct heading){.role = ROLE_OTHER};

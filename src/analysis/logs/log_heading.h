@@ -23,19 +23,30 @@ enum { RANK_BY_VALUE = -1, RANK_BY_UNIT = -2 };
 enum { RANK_PROCESS = 1, RANK_INDEX, RANK_GPU, RANK_GPU_ID, RANK_UUID };
 
 /* The rank of a column that the user has named. */
-enum { RANK_NAMED = 100 };
+enum { RANK_NAMED = 1000 };
 
 struct heading {
     enum role role;
     int rank; /* among headings with that role, the highest is the one to read */
     const struct unit *unit;
-    bool numbered; /* it says which GPU */
-    bool of_gpu;   /* it says that the power is a GPU's */
-    bool summed;   /* it says that the power is a total */
-    bool is_mean;  /* it says that the power is a mean */
-    bool averaged; /* may be the driver's mean over a second */
-    bool bits;     /* a limit's values are NVML's clock-event reasons */
+    bool numbered;  /* it says which GPU */
+    bool is_legend; /* it names a series, whose values are in watts */
+    bool of_gpu;    /* it says that the power is a GPU's */
+    bool summed;    /* it says that the power is a total */
+    bool is_mean;   /* it says that the power is a mean */
+    bool averaged;  /* may be the driver's mean over a second */
+    bool bits;      /* a limit's values are NVML's clock-event reasons */
 };
+
+/* A number that orders things by these merits, each of which outweighs all that follow it. */
+static inline int rank_by(const bool *merits, int count)
+{
+    int rank = 0;
+
+    for (int i = 0; i < count; i++)
+        rank = 2 * rank + merits[i];
+    return rank;
+}
 
 /* `in_watts` says that the column's values carry that unit. */
 struct heading heading_read(const char *text, bool in_watts);

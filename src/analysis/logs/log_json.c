@@ -200,39 +200,87 @@ static bool names_power(const struct records *records, json_t *object)
     return false;
 }
 
-/* An object is a row, unless it holds a list of them. Those inherit its values, as in gpustat. */
+static bool take_object(struct records *records, json_t *object, struct record row, int depth,
+                        struct error *error);
+
+static bool is_list_of_rows(const struct records *records, const struct record *row, json_t *list)
+{
+    json_t *first = json_array_get(list, 0);
+
+    return json_is_object(first) && (!has_power(records, row) || names_power(records, first));
+}
+
+/* Its items inherit all but the power of `row`. A list's place or its key may name the GPU. */
+/* NOLINTNEXTLINE(misc-no-recursion): it is bounded by DEPTH_MAX */
+static bool take_list(struct records *records, const char *key, json_t *list, struct record row,
+                      int depth, struct error *error)
+{
+    SCRATCH(scratch);
+    bool by_place = text_is_among(key, " gpus gpu devices ", false);
+    json_t *item;
+    size_t index;
+
+    for (int column = 0; column < row.count; column++)
+        row.cells[column] = records->holds_power[column] ? "" : row.cells[column];
+    json_array_foreach(list, index, item) {
+        json_auto_t *gpu = by_place ? json_integer((json_int_t)index) : json_string(key);
+
+        if (by_place || strpbrk(key, "0123456789"))
+            fill(records, "gpu", gpu, 0, &scratch, &row);
+        if (scratch.failed)
+            return fail_memory(error);
+        if (!take_object(records, item, row, depth + 1, error))
+            return false;
+    }
+    return true;
+}
+
+/* The keys of the objects around a list may name its host. */
+/* NOLINTNEXTLINE(misc-no-recursion): it is bounded by DEPTH_MAX */
+static bool take_lists(struct records *records, json_t *object, const struct record *row, int depth,
+                       int *lists, struct error *error)
+{
+    const char *key;
+    json_t *value;
+
+    json_object_foreach(depth < DEPTH_MAX ? object : NULL, key, value) {
+        if (is_list_of_rows(records, row, value)) {
+            ++*lists;
+            if (!take_list(records, key, value, *row, depth, error))
+                return false;
+        } else if (json_is_object(value)) {
+            SCRATCH(scratch);
+            json_auto_t *host = json_string(key);
+            struct record inner = *row;
+
+            if (json_is_array(json_object_get(value, "gpus")) && depth > 0)
+                fill(records, "host", host, 0, &scratch, &inner);
+            if (scratch.failed ? !fail_memory(error)
+                               : !take_lists(records, value, &inner, depth + 1, lists, error))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* An object is a row, unless it holds lists of them, as in gpustat. */
 /* NOLINTNEXTLINE(misc-no-recursion): it is bounded by DEPTH_MAX */
 static bool take_object(struct records *records, json_t *object, struct record row, int depth,
                         struct error *error)
 {
     SCRATCH(scratch);
-    bool is_row = true;
-    json_t *list, *item;
-    const char *key;
-    size_t index;
+    int lists = 0;
 
     fill(records, "", object, 0, &scratch, &row);
-    json_object_foreach(depth < DEPTH_MAX && !scratch.failed ? object : NULL, key, list) {
-        json_t *first = json_array_get(list, 0);
-
-        if (!json_is_object(first) || (has_power(records, &row) && !names_power(records, first)))
-            continue;
-        is_row = false;
-        json_array_foreach(list, index, item) {
-            json_auto_t *place = json_integer((json_int_t)index);
-
-            if (text_is_among(key, " gpus gpu devices ", false))
-                fill(records, "gpu", place, 0, &scratch, &row);
-            if (!scratch.failed && !take_object(records, item, row, depth + 1, error))
-                return false;
-        }
-    }
     if (scratch.failed)
         return fail_memory(error);
-    if (is_row && records->rows)
-        return !log_rows_has_reading(records->rows, &row) ||
-               log_rows_take(records->rows, &row, error);
-    return !is_row || add_to_sample(records, &row, error);
+    if (!take_lists(records, object, &row, depth, &lists, error))
+        return false;
+    if (lists)
+        return true;
+    if (!records->rows)
+        return add_to_sample(records, &row, error);
+    return !log_rows_has_reading(records->rows, &row) || log_rows_take(records->rows, &row, error);
 }
 
 static bool take_document(void *context, json_t *document, struct error *error)
@@ -254,6 +302,11 @@ static bool read_records(struct records *records, const char *text, struct error
 
     if (!log_json_each(reader, text, take_document, records, error))
         return false;
+    if (sample->rows < 2)
+        return refuse(error,
+                      "%s: has under two records (JSON by columns is not read, so save a record "
+                      "for each reading)",
+                      reader->stream->path);
     sample->width = sample->header.count = records->keys.count;
     for (int i = 0; i < sample->width; i++)
         sample->header.cells[i] = records->keys.items[i];

@@ -79,17 +79,27 @@ static void check_untimed(struct survey *survey)
             return;
         }
     }
+    if (survey->sample->has_clocks) {
+        layout_doubt(layout, "its times are not like 2026-01-31 12:00:00, so the rows have none");
+        layout_suggest(layout, "--interval 1s");
+    }
 }
 
-/* A table of results has a mean power for each row, or a name. */
+/* A table of results has a mean power for each row, a duration or a name. */
 static void check_is_log(struct survey *survey)
 {
     bool has_results = survey->headings[survey->layout->series->column].is_mean;
 
     for (int column = 0; column < survey->sample->header.count; column++) {
         const struct column_traits *traits = &survey->traits[column];
-        has_results |= survey->headings[column].role == ROLE_NONE && traits->texts &&
-                       traits->changes && !traits->period;
+        const char *heading = heading_of(survey, column);
+
+        has_results |=
+            traits->numbers && (strcasestr(heading, "time") || strcasestr(heading, "duration") ||
+                                strcasestr(heading, "interval") || text_starts_with(heading, "dt"));
+        has_results |=
+            (survey->headings[column].role == ROLE_NONE || strcasestr(heading, "model")) &&
+            traits->texts && traits->changes && !traits->period;
     }
     if (has_results &&
         layout_doubt(
@@ -112,10 +122,17 @@ static void settle_time(struct survey *survey, int time)
     }
     options->used[LOG_TIME_UNIT] |= is_number;
     layout->time_unit = options->time_unit ? options->time_unit : survey->headings[time].unit;
-    layout->time_in_days = is_number && !layout->time_unit && traits->least > 36500 &&
-                           traits->most < 73000 && traits->wholes < traits->numbers &&
-                           traits->most - traits->least < 0.001 * traits->changes;
+    /* A spreadsheet counts days from 1900, which a machine's uptime in seconds can resemble. */
+    double step = (traits->most - traits->least) / traits->changes;
+    bool may_be_days = is_number && !layout->time_unit && traits->least > 40000 &&
+                       traits->most < 55000 && traits->wholes < traits->numbers;
+    layout->time_in_days = may_be_days && step < 0.001;
+    if (may_be_days && step >= 0.001 && step < 0.05) {
+        layout_doubt(layout, "the times could be seconds, or a spreadsheet's days");
+        layout_suggest(layout, "--time-unit days");
+    }
     layout->time_is_bare = is_number && !layout->time_unit && !layout->time_in_days;
+    layout->time_is_whole = traits->wholes == traits->numbers;
     layout->time_is_coarse =
         !traits->fine && !traits->in_seconds && unit_scale(layout->time_unit) >= 1;
     if (layout->time_in_days)
@@ -174,8 +191,9 @@ static void find_unread_labels(struct survey *survey)
         const char *first = sample_cell(sample, 0, column);
         enum role role = survey->headings[column].role;
 
-        if ((role != ROLE_NONE && role != ROLE_GPU) || column == gpu ||
-            column == layout->series->column || traits->texts + traits->wholes < sample->rows)
+        if ((role != ROLE_NONE && role != ROLE_GPU && role != ROLE_HOST) || column == gpu ||
+            column == layout->column[ROLE_HOST] || column == layout->series->column ||
+            traits->texts + traits->wholes < sample->rows)
             continue;
         if (gpu < 0 && text_starts_with(first, "MIG-") &&
             layout_doubt(layout,
@@ -224,6 +242,7 @@ static void settle_columns(struct survey *survey)
         limit = layout->column[ROLE_LIMIT];
     bool untimed = time < 0 && !(options->interval_s > 0) && !survey->sample->stamped;
     layout->gpu_is_number = gpu >= 0 && 10 * survey->traits[gpu].wholes >= 9 * survey->sample->rows;
+    layout->gpu_is_guessed = layout->gpu_is_number && survey->headings[gpu].rank < RANK_GPU_ID;
     layout->limit_bits = limit >= 0 && survey->headings[limit].bits;
     layout->decimal_mark = choose_decimal_mark(survey);
     if (time >= 0)

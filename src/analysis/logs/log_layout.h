@@ -25,9 +25,9 @@ struct layout {
     const struct unit *time_unit;
     bool time_in_days; /* as a spreadsheet counts them */
     bool time_is_bare; /* numbers for which nothing gives a unit */
-    bool time_is_coarse;
+    bool time_is_whole, time_is_coarse;
 
-    bool gpu_is_number, limit_bits, averaged, summed;
+    bool gpu_is_number, gpu_is_guessed, limit_bits, averaged, summed;
     bool needs_watts; /* only that unit shows a cell to be a reading */
     int spare_column; /* a second power column, for rows that lack the first; or -1 */
     int series_count; /* a wide table has one for each GPU */

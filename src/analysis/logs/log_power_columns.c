@@ -37,20 +37,47 @@ static int rate_as_power(const struct survey *survey, int column)
     return 1 + 2 * (traits->falls > 0) + (traits->wholes < traits->numbers);
 }
 
-/* "GPU 0", "GPU 1" and so on under "Time" could be any panel of a dashboard. */
-static int find_unnamed_power(struct survey *survey)
+/* The rows in which a label such as "DCGM_FI_DEV_POWER_USAGE" names the metric as power. */
+static int count_power_rows(const struct survey *survey, int column)
 {
-    int best = survey_find_best(survey, ROLE_BARE, -1);
+    int count = 0;
+
+    for (int row = 0; row < survey->sample->rows && survey->traits[column].texts; row++)
+        count += heading_read(sample_cell(survey->sample, row, column), false).role == ROLE_POWER;
+    return count;
+}
+
+/* "GPU 0", "GPU 1" and so on under "Time" could be any panel of a dashboard, and so could "Value".
+ */
+static void check_bare(struct survey *survey)
+{
     bool is_power = survey->reader->options->power_unit;
 
-    for (int column = 0; column < survey->width; column++)
-        is_power |= strstr(sample_cell(survey->sample, 0, column), "POWER_USAGE") != NULL;
-    if (best >= 0 && !is_power) {
+    for (int column = 0; column < survey->width; column++) {
+        int count = count_power_rows(survey, column);
+
+        if (count && count < survey->sample->rows) {
+            layout_doubt(survey->layout,
+                         "column %d names several metrics (keep only the rows of power)",
+                         column + 1);
+            return;
+        }
+        is_power |= count > 0;
+    }
+    if (!is_power) {
         layout_doubt(survey->layout, "neither the headings nor the values say that they are power");
         layout_suggest(survey->layout, "--power-unit W");
     }
-    if (best >= 0)
+}
+
+static int find_unnamed_power(struct survey *survey)
+{
+    int best = survey_find_best(survey, ROLE_BARE, -1), most = 0, ties = 0;
+
+    if (best >= 0) {
+        check_bare(survey);
         return best;
+    }
     best = find_smi_power(survey);
     if (best >= 0) {
         warn(survey->reader->warnings,
@@ -59,12 +86,18 @@ static int find_unnamed_power(struct survey *survey)
              best + 1);
         return best;
     }
-    for (int column = 0, most = 0; column < survey->width; column++)
-        if (rate_as_power(survey, column) > most)
-            most = rate_as_power(survey, best = column);
+    for (int column = 0; column < survey->width; column++) {
+        int rating = rate_as_power(survey, column);
+
+        ties = rating > most ? 0 : ties + (rating == most);
+        best = rating > most ? column : best;
+        most = max_int(most, rating);
+    }
     layout_doubt(survey->layout, "no column is known to hold power%s",
-                 best < 0 ? " (log power.draw, or set --power-column)" : "");
-    if (best >= 0)
+                 best < 0 ? " (log power.draw, or set --power-column)"
+                 : ties   ? " (name each GPU's with --power-column)"
+                          : "");
+    if (best >= 0 && !ties)
         layout_suggest(survey->layout, "--power-column %d", best + 1);
     return -1;
 }
@@ -78,9 +111,11 @@ static bool is_like(const struct survey *survey, int column, int best)
 /* Weights & Biases puts the run's name before " - ". */
 static bool is_of_another_run(const struct survey *survey, int column, int best)
 {
-    const char *first = heading_of(survey, best), *end = strstr(first, " - system/");
+    const char *first = heading_of(survey, best), *end = strstr(first, " - ");
+    bool is_chart = strstr(first, " - system/") || strcmp(heading_of(survey, 0), "Step") == 0;
 
-    return end && strncmp(heading_of(survey, column), first, (size_t)(end - first) + 3) != 0;
+    return end && is_chart &&
+           strncmp(heading_of(survey, column), first, (size_t)(end - first) + 3) != 0;
 }
 
 /* Suggests the options that name every column like `best`. */
@@ -223,24 +258,56 @@ static void take_one(struct survey *survey, int best, int next)
     }
 }
 
+/* Whether two headings differ only in their numbers and punctuation. */
+static bool have_one_pattern(const char *a, const char *b)
+{
+    char patterns[2][GPU_NAME_SIZE];
+
+    TEXT_COPY(patterns[0], a);
+    TEXT_COPY(patterns[1], b);
+    for (int i = 0; i < 2; i++)
+        for (char *digit; (digit = strpbrk(patterns[i], "0123456789"));)
+            *digit = ' ';
+    return names_match(patterns[0], patterns[1]);
+}
+
+/* Numbers in headings tell GPUs apart if the headings say so, or are otherwise the same. */
+static bool is_wide(const struct survey *survey, int best)
+{
+    const struct heading *chosen = &survey->headings[best];
+    int gpu = survey->layout->column[ROLE_GPU];
+
+    if (chosen->rank == RANK_NAMED)
+        return true;
+    if (!chosen->numbered || (gpu >= 0 && survey->traits[gpu].changes))
+        return false;
+    for (int column = 0; column < survey->width; column++) {
+        const char *heading = heading_of(survey, column);
+
+        if (is_like(survey, column, best) && !chosen->of_gpu && !chosen->is_legend &&
+            chosen->role != ROLE_BARE && !strchr(heading, '{') &&
+            !have_one_pattern(heading, heading_of(survey, best)))
+            return false;
+    }
+    return true;
+}
+
 void settle_power(struct survey *survey)
 {
-    const struct layout *layout = survey->layout;
-    int best = survey_find_best(survey, ROLE_POWER, -1), gpu = layout->column[ROLE_GPU];
-    int next = survey_find_best(survey, ROLE_POWER, best);
+    int best = survey_find_best(survey, ROLE_POWER, -1),
+        next = survey_find_best(survey, ROLE_POWER, best);
 
     best = best < 0 ? find_unnamed_power(survey) : best;
     if (best < 0)
         return;
 
-    /* "power" and "power.1" are two of a kind, but "power" beside "power0" is their total. */
-    struct heading *chosen = &survey->headings[best];
-    if (next >= 0 && next < best && chosen->rank != RANK_NAMED && !survey->headings[next].summed &&
-        text_starts_with(heading_of(survey, best), heading_of(survey, next)) && chosen->numbered &&
-        !survey->headings[next].numbered && !strchr(heading_of(survey, best), '0'))
-        survey->headings[next].rank = chosen->rank;
-    if (chosen->rank == RANK_NAMED ||
-        (chosen->numbered && (gpu < 0 || !survey->traits[gpu].changes)))
+    /* Beside one numbered heading, "power" may be another GPU's, as pandas writes "power.1". */
+    bool is_pair = next >= 0 && *heading_of(survey, best) &&
+                   survey->headings[best].rank != RANK_NAMED && !survey->headings[next].numbered &&
+                   have_one_pattern(heading_of(survey, best), heading_of(survey, next));
+    if (is_pair)
+        survey->headings[next].rank = survey->headings[best].rank;
+    if (!is_pair && is_wide(survey, best))
         take_wide(survey, best);
     else
         take_one(survey, best, next);

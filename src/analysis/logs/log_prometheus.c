@@ -13,7 +13,7 @@ bool log_prometheus_recognise(const struct stream *stream)
 
     return log_json_recognise(stream) &&
            (strstr(text, "\"resultType\"") || strstr(text, "\"errorType\"") ||
-            strstr(text, "\"metric\":{") || strstr(text, "\"metric\": {"));
+            (strstr(text, "\"metric\"") && strstr(text, "\"values\"")));
 }
 
 /* Prometheus writes its values as strings. */
@@ -30,7 +30,11 @@ static struct heading heading_of(const json_t *series)
 {
     const char *metric = text_at(json_object_get(series, "metric"), "__name__");
 
-    return heading_read(*metric ? metric : "power", false);
+    struct heading heading = heading_read(*metric ? metric : "GPU power", false);
+
+    return heading.of_gpu || *text_at(json_object_get(series, "metric"), "gpu")
+               ? heading
+               : (struct heading){0};
 }
 
 /* Without a label for its GPU, a series is named by all that it has. */
@@ -129,7 +133,8 @@ bool log_prometheus_read(struct log_reader *reader, struct error *error)
     for (int gpu = 0; gpu < recording->gpus.count; gpu++) {
         if (!track_sort(&recording->tracks[gpu], error))
             return false;
-        recording->tracks[gpu].clashes = 0; /* since those are one board's, by its name */
+        if (text_starts_with(recording->gpus.items[gpu], "GPU-")) /* and so surely one board */
+            recording->tracks[gpu].clashes = 0;
     }
     recording->averaged = true;
     return true;

@@ -1,5 +1,6 @@
 #include "analysis/logs/log_reader.h"
 
+#include <ctype.h>
 #include <stdlib.h>
 
 enum { TOLERATED_LINES = 100, TOLERATED_LOSSES = 2 };
@@ -29,27 +30,49 @@ bool log_locate_error(const struct log_reader *reader, struct error *error)
                         : fail_at(error, "%s", stream->path);
 }
 
+/* A comma before a few digits may start a reading, rather than a fraction. */
+static bool read_whole_stamp(const char *text, struct calendar *calendar, double *time_s)
+{
+    const char *comma = strrchr(text, ',');
+    size_t digits = comma ? strspn(comma + 1, "0123456789") : 0;
+    char *rest;
+
+    if (digits > 0 && digits < strlen("123456789"))
+        return false;
+    if (timestamp_read(text, calendar, time_s))
+        return true;
+    *time_s = timestamp_of_number(strtod(text, &rest), NULL);
+    return !*rest && *time_s >= EARLIEST_DATE_S && *time_s < LATEST_DATE_S;
+}
+
+/* A label may stand before the time, as in "# scrape at" or "Time:", and a host's name after it. */
 static bool read_stamp(const char *text, size_t length, struct calendar *calendar, double *time_s)
 {
     static const char decoration[] = " \t#=-*[],;:";
-    const char *end = text + length;
-    char stamp[64] = "", *rest;
+    bool is_comment = *text == '#';
+    char stamp[96] = "";
 
-    while (text < end && strchr(decoration, *text))
-        text++;
-    while (end > text && strchr(decoration, end[-1]))
-        end--;
-    if (end <= text || end - text >= (ptrdiff_t)sizeof stamp)
+    while (length > 0 && strchr(decoration, text[length - 1]))
+        length--;
+    if (length == 0 || length >= sizeof stamp)
         return false;
-    memcpy(stamp, text, (size_t)(end - text));
-    const char *comma = strrchr(stamp, ',');
-    if (comma &&
-        is_digit(comma[1])) /* which may be followed by a reading, rather than a fraction */
+    memcpy(stamp, text, length);
+    for (char *at = stamp; *at && !(at > stamp && is_digit(at[-1])); at++) {
+        bool may_start = at == stamp || strchr(decoration, at[-1]);
+        bool follows_label = is_comment || at == stamp + strspn(stamp, decoration) ||
+                             memchr(stamp, ':', (size_t)(at - stamp)) ||
+                             memchr(stamp, '=', (size_t)(at - stamp));
+
+        if (may_start && follows_label && isalnum((unsigned char)*at) &&
+            read_whole_stamp(at, calendar, time_s))
+            return true;
+    }
+
+    char *last = strrchr(stamp, ' ');
+    if (!is_comment || !last || !isalpha((unsigned char)last[1]))
         return false;
-    if (timestamp_read(stamp, calendar, time_s))
-        return true;
-    *time_s = timestamp_of_number(strtod(stamp, &rest), NULL);
-    return !*rest && *time_s >= EARLIEST_DATE_S && *time_s < LATEST_DATE_S;
+    *last = '\0';
+    return read_whole_stamp(stamp + strspn(stamp, decoration), calendar, time_s);
 }
 
 bool log_is_stamp(const char *text, size_t length)
@@ -89,6 +112,23 @@ static double time_by_interval(struct log_reader *reader, struct untimed *gpu)
     reader->calendar.undated |= reader->stamps == 0;
     return reader->stamp_s +
            (double)gpu->readings++ * (interval_s > 0 ? interval_s : ASSUMED_INTERVAL_S);
+}
+
+bool log_take_prefix(struct log_reader *reader, const char *line, const char *start,
+                     struct error *error)
+{
+    char prefix[sizeof reader->prefix];
+
+    text_format(prefix, sizeof prefix, "%.*s", (int)(start - line), line);
+
+    bool is_label = strchr(prefix, ':') == strrchr(prefix, ':'); /* rather than a time */
+    if (*reader->prefix && is_label && strcmp(prefix, reader->prefix) != 0)
+        return log_refuse(reader, error,
+                          "both \"%s\" and \"%s\" print snapshots (give one task's lines for each "
+                          "machine, each in its own file)",
+                          text_trim(reader->prefix), text_trim(prefix));
+    TEXT_COPY(reader->prefix, prefix);
+    return true;
 }
 
 bool log_check_reading(struct log_reader *reader, struct power_reading *reading,

@@ -17,7 +17,8 @@ struct log_reader {
     struct warnings *warnings;
     struct arena *arena; /* which lasts until the log is read */
     struct calendar calendar;
-    bool summed; /* the log says that its readings are totals */
+    bool is_table; /* whose columns the options can name */
+    bool summed;   /* the log says that its readings are totals */
     int last_gpu;
 
     /* A stamp is a time that stands before the readings that it is for. */
@@ -26,6 +27,8 @@ struct log_reader {
     struct untimed *untimed; /* for each GPU */
     bool used_interval;
     double last_unread_s; /* when a GPU last had no reading, or 0 */
+
+    char prefix[64]; /* that a launcher has put before each line, as srun --label and pdsh do */
 
     long readings, bad_lines, lost_lines;
     struct error first_fault;
@@ -38,6 +41,15 @@ bool log_finish(struct log_reader *reader, struct error *error);
 /* Whether a text is only a time, as `date` prints it, perhaps in a comment or between dashes. */
 bool log_is_stamp(const char *text, size_t length);
 bool log_take_stamp(struct log_reader *reader, const char *text, size_t length);
+
+/* Takes the text before `start` in a snapshot's first line. Refuses the lines of a second task. */
+bool log_take_prefix(struct log_reader *reader, const char *line, const char *start,
+                     struct error *error);
+
+static inline char *log_skip_prefix(const struct log_reader *reader, char *line)
+{
+    return line + strnlen(line, strlen(reader->prefix));
+}
 
 /*
  * A time of NAN follows from the latest stamp, and the interval if the GPU has had a reading since.
@@ -79,6 +91,7 @@ static inline const char *take_decimal(const char *text, char decimal_mark, doub
     const char *start = text;
     unsigned long long digits = 0, scale = 1;
 
+    /* NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): it takes the end of "" for a digit */
     for (; is_digit(*text); text++)
         digits = 10 * digits + (unsigned)(*text - '0');
     if (text == start)

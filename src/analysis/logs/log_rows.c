@@ -33,6 +33,7 @@ struct log_rows *log_rows_begin(struct log_reader *reader, const struct log_samp
     rows->names_gpus =
         layout->column[ROLE_GPU] >= 0 || layout->column[ROLE_HOST] >= 0 || layout->series_count > 1;
     reader->options->used[LOG_GPUS] |= !rows->names_gpus;
+    reader->is_table = true;
     reader->summed = layout->summed;
     reader->recording->averaged = layout->averaged;
     for (int i = 0; i < layout->series_count; i++)
@@ -50,7 +51,7 @@ static bool is_plain_number(const char *cell)
 {
     size_t length = strspn(cell, "0123456789.");
 
-    return *cell && !cell[length] && !(length == 14 && text_starts_with(cell, "20"));
+    return *cell && !cell[length] && !(strcspn(cell, ".") == 14 && text_starts_with(cell, "20"));
 }
 
 static bool read_time_as_number(const struct layout *layout, const char *cell, double *time_s)
@@ -70,8 +71,10 @@ static bool read_time_as_number(const struct layout *layout, const char *cell, d
         if (*end || !(number >= 1e15))
             return quantity_read(cell, SECONDS, notation, time_s, &unused);
     }
-    *time_s = layout->time_in_days ? (number - DAYS_TO_1970) * DAY_S
-                                   : timestamp_of_number(number, layout->time_unit);
+    *time_s =
+        layout->time_in_days || (unit_scale(layout->time_unit) == DAY_S && number > DAYS_TO_1970)
+            ? (number - DAYS_TO_1970) * DAY_S
+            : timestamp_of_number(number, layout->time_unit);
     return true;
 }
 
@@ -94,6 +97,8 @@ static bool read_time(const struct log_rows *rows, const struct record *row, dou
                       cell);
     if (!(*time_s < LATEST_DATE_S))
         return refuse(fault, "\"%.60s\" is too late a time (set --time-unit)", cell);
+    if (rows->count > 0 && !calendar->undated && *time_s < EARLIEST_DATE_S)
+        return refuse(fault, "\"%.60s\" is not a date, as the times before it are", cell);
     calendar->undated |= *time_s < EARLIEST_DATE_S;
     return true;
 }
@@ -243,13 +248,16 @@ static bool check_restart(struct log_rows *rows, const struct record *row, doubl
     return layout_is_settled(layout, error) || log_locate_error(reader, error);
 }
 
-/* A script may add a total after each round of the GPUs, or a row with only the time. */
+/* After each round of the GPUs a script may add their total, the CPU, or a row with only the time.
+ */
 static bool is_of_no_gpu(const struct log_rows *rows, const struct record *row)
 {
     const char *gpu = cell_of(rows, row, ROLE_GPU);
 
     if (*gpu)
-        return *gpu > '9' && text_is_among(gpu, " total all ", false);
+        return *gpu > '9' &&
+               (text_is_among(gpu, " total all sum mean avg average ram dram ", false) ||
+                strncasecmp(gpu, "cpu", 3) == 0);
     return rows->layout.column[ROLE_GPU] >= 0 && row->count == 1 &&
            log_is_stamp(*row->cells, strlen(*row->cells));
 }
@@ -279,6 +287,19 @@ bool log_rows_take(struct log_rows *rows, const struct record *row, struct error
     return true;
 }
 
+/* The values of a column such as "gpu" that holds utilisation come far from equally often. */
+static bool is_uneven(const struct recording *recording)
+{
+    int rare = 0;
+    long most = 0;
+
+    for (int gpu = 0; gpu < recording->gpus.count; gpu++)
+        most = recording->tracks[gpu].count > most ? recording->tracks[gpu].count : most;
+    for (int gpu = 0; gpu < recording->gpus.count; gpu++)
+        rare += 3 * recording->tracks[gpu].count < most;
+    return rare > 2 && 3 * rare > recording->gpus.count;
+}
+
 static void check_gpus(struct log_rows *rows)
 {
     struct layout *layout = &rows->layout;
@@ -289,9 +310,17 @@ static void check_gpus(struct log_rows *rows)
     if (layout->turns &&
         !(layout->turns_are_numbered ? splitter->gpus == layout->turns : is_one_gpu))
         doubt_label(rows, layout->turns_column, "tells the rows apart");
-    if (splitter->likely_gpus &&
+    if (layout->gpu_is_guessed && is_uneven(rows->reader->recording) &&
         layout_doubt(layout,
-                     "several rows share each time, and no column says of how many GPUs they are"))
+                     "the numbers in column %d come too unevenly to be GPUs (--gpu-column says "
+                     "that they are)",
+                     layout->column[ROLE_GPU] + 1))
+        layout_suggest(layout, "--gpus 1");
+    if (splitter->likely_gpus &&
+        layout_doubt(
+            layout,
+            "the times do not part the rows into rounds, and no column says of how many GPUs "
+            "they are (--gpus 1 says of one)"))
         layout_suggest(layout, "--gpus %d", splitter->likely_gpus);
     if (splitter->gpus > 1 && !splitter->given_gpus)
         warn(rows->reader->warnings,
@@ -317,6 +346,10 @@ static void check_times(struct log_rows *rows)
         layout_doubt(layout, "the times have no unit, and as %s the readings would be %s apart",
                      dated ? "dates" : "seconds", phrase_of_time(interval_s).text);
         layout_suggest(layout, "--time-unit %s", likely_time_unit(interval_s));
+    } else if (!dated && interval_s > USUAL_INTERVAL_S && layout->time_is_whole) {
+        layout_doubt(layout, "the times have no unit, and go up by %g, which could be s or ms",
+                     interval_s);
+        layout_suggest(layout, "--time-unit s");
     } else if (!dated && interval_s > USUAL_INTERVAL_S) {
         warn(reader->warnings,
              "the times have no unit, and are taken as seconds (set --time-unit)");

@@ -12,7 +12,7 @@
 
 #define DIGITS "0123456789"
 
-enum { LINES_MAX = 600, ROWS_IN_ROUND_MAX = 16 };
+enum { LINES_MAX = 600, ROWS_IN_ROUND_MAX = 16, MANY_ROWS = 20 };
 
 const char *cell_unit(const char *cell)
 {
@@ -24,6 +24,16 @@ const char *cell_unit(const char *cell)
         cell += 1 + strspn(cell + 1, "+-" DIGITS);
     cell += text_space_length(cell);
     return strpbrk(cell, DIGITS " ,;:|\t") ? NULL : cell;
+}
+
+bool has_clock(const char *text)
+{
+    for (const char *at = strchr(text, ':'); at; at = strchr(at + 1, ':'))
+        if (at > text && is_digit(at[-1]) && strspn(at + 1, DIGITS) == 2 && at[3] == ':' &&
+            is_digit(at[4]) &&
+            !(at - text >= 4 && strspn(at - 4, DIGITS) == 4 && text_starts_with(at - 4, "0000")))
+            return true;
+    return false;
 }
 
 bool cell_is_missing(const char *cell)
@@ -44,7 +54,7 @@ static bool belong_together(const char *cell, const char *next)
     return strchr(next, ':') && !strchr(cell, ':') && strpbrk(cell, "-/");
 }
 
-/* Lines that a script has printed set their cells off with brackets and punctuation too. */
+/* Lines that a script has printed set their cells off with punctuation too. */
 static void join_words(struct record *record)
 {
     int kept = 0;
@@ -52,8 +62,7 @@ static void join_words(struct record *record)
     for (int i = 0; i < record->count; i++) {
         char *cell = record->cells[i], *end = cell + strlen(cell);
 
-        cell += *cell == '[' && is_digit(cell[1]);
-        while (end > cell + 1 && strchr(is_digit(*cell) ? ",;:]" : ",;", end[-1]))
+        while (end > cell + 1 && strchr(is_digit(*cell) ? ",;:" : ",;", end[-1]))
             *--end = '\0';
         if (kept == 0 || !belong_together(record->cells[kept - 1], cell)) {
             record->cells[kept++] = cell;
@@ -90,6 +99,10 @@ bool dialect_split(struct dialect dialect, char *line, struct record *record)
 
     if (dialect.decimal_commas && *line)
         mark_decimals(line);
+    /* Brackets hold a unit in a header, but in a printed row they only set cells off. */
+    for (char *at = joins && (is_digit(*line) || has_clock(line)) ? strpbrk(line, "[]()") : NULL;
+         at; at = strpbrk(at, "[]()"))
+        *at = ' ';
     if (!record_next(&splitter, record))
         return false;
     if (joins)
@@ -110,7 +123,7 @@ struct line {
 struct attempt {
     const struct log_options *options;
     struct dialect dialect;
-    int count, width, rows, stamps, points;
+    int count, width, rows, stamps, points, clocks;
     int widths[CELLS_MAX + 1]; /* the rows that have each */
     int header;                /* or -1 */
     struct line lines[LINES_MAX];
@@ -127,7 +140,7 @@ static void count_values(struct line *line)
         line->measures += is_value && (strlen(cell) > 2 || cell[strspn(cell, DIGITS)]);
         line->points += unit && strchr(cell, '.');
         line->watts += unit && unit_find(WATTS, unit);
-        line->muddled += !is_value && !unit && is_digit(*cell);
+        line->muddled += !is_value && !unit && is_digit(cell[*cell == '[']);
     }
 }
 
@@ -161,10 +174,12 @@ static void split_lines(struct attempt *attempt, const char *head, size_t size)
     char *rest = memcpy(attempt->text, head, size);
 
     rest[size] = '\0';
-    attempt->count = attempt->width = attempt->rows = attempt->stamps = attempt->points = 0;
+    attempt->count = attempt->width = attempt->rows = attempt->stamps = attempt->points =
+        attempt->clocks = 0;
     for (char *text; (text = strsep(&rest, "\n")) && (rest || attempt->rows < 2);) {
         struct line *line = &attempt->lines[attempt->count++];
 
+        attempt->clocks += *text != '#' && has_clock(text);
         line->is_comment = record_is_comment(text);
         line->is_stamp = log_is_stamp(text, strlen(text));
         line->values = line->measures = line->points = line->watts = line->muddled = 0;
@@ -173,7 +188,7 @@ static void split_lines(struct attempt *attempt, const char *head, size_t size)
             count_values(line);
         attempt->stamps += line->is_stamp;
         attempt->rows += is_row(line);
-        attempt->points += is_row(line) && line->points;
+        attempt->points += is_row(line) && (line->points || line->watts > 1);
         widths[line->record.count] += is_row(line);
     }
     for (int width = 1; width <= CELLS_MAX; width++)
@@ -196,6 +211,14 @@ static bool is_filled(const struct attempt *attempt, int above, int column)
                                                               : -1;
     }
     return balance > 0;
+}
+
+static bool has_row_within(const struct attempt *attempt, int above, int lines)
+{
+    for (int i = above + 1; i <= above + lines && i < attempt->count; i++)
+        if (is_row(&attempt->lines[i]) && attempt->lines[i].record.count == attempt->width)
+            return true;
+    return false;
 }
 
 enum { NAMES_POWER = 1 << 20, KNOWN_HEADING = 1 << 10 };
@@ -222,11 +245,15 @@ static int rate_header(const struct attempt *attempt, int at)
         known += role != ROLE_NONE || column_is_among(&options->time_column, cell, -1);
         power = power || (role == ROLE_POWER && is_filled(attempt, at, i));
     }
-    if ((line->is_comment && !power) ||
-        ((line->is_comment || (blanks && power)) && known < min_int(count, 2)) ||
-        (line->values && !known) ||
-        (count < attempt->width &&
-         (known < 2 || attempt->points || attempt->dialect.delimiter != ',')))
+
+    bool may_be_sentence = line->is_comment || (blanks && power);
+    if (may_be_sentence && (!power || known < min_int(count, 2)))
+        return 0;
+    if (!known && (line->values || !has_row_within(attempt, at, 3)))
+        return 0;
+    /* Under too few headings only decimal commas leave them right, which settling then reports. */
+    if (count < attempt->width &&
+        (known < 2 || attempt->points || attempt->dialect.delimiter != ','))
         return 0;
     return NAMES_POWER * power + KNOWN_HEADING * known + count;
 }
@@ -253,13 +280,10 @@ static int find_header(struct attempt *attempt)
     return best;
 }
 
-/* Each criterion outweighs all that follow it. */
-static long rate_attempt(struct attempt *attempt)
+static int rate_attempt(struct attempt *attempt)
 {
     int header = find_header(attempt), rows = 0, watts = 0, muddled = 0;
     int named = header ? attempt->lines[attempt->header].record.count : 0;
-    long rating = 0;
-
     for (const struct line *line = attempt->lines; line < attempt->lines + attempt->count; line++) {
         bool counts = !line->is_comment && !line->is_stamp && (line->values || line->muddled);
 
@@ -268,15 +292,13 @@ static long rate_attempt(struct attempt *attempt)
         muddled += counts && line->muddled;
     }
 
-    const bool criteria[] = {
+    const bool merits[] = {
         attempt->rows > 0,     header >= NAMES_POWER && named >= attempt->width,
         header >= NAMES_POWER, 2 * watts > rows,
         attempt->width > 1,    header >= KNOWN_HEADING,
         2 * muddled < rows,    named == attempt->width,
     };
-    for (int i = 0; i < COUNT_OF(criteria); i++)
-        rating = 2 * rating + criteria[i];
-    return rating;
+    return rank_by(merits, COUNT_OF(merits));
 }
 
 /* A damaged row must not change what a column seems to hold. */
@@ -293,6 +315,7 @@ static void keep_rows(const struct attempt *attempt, struct log_sample *sample)
     sample->dialect = attempt->dialect;
     sample->header_line = attempt->header + 1;
     sample->width = attempt->width;
+    sample->has_clocks = attempt->clocks > 2;
     sample->stamped = attempt->stamps > 2 && attempt->rows <= ROWS_IN_ROUND_MAX * attempt->stamps;
     if (attempt->header >= 0)
         sample->header = next[-1].record;
@@ -312,7 +335,7 @@ bool sample_take(const char *head, const struct log_options *options, struct are
                                               {'\t', false}, {'|', false}, {' ', false}};
     const struct dialect *best = dialects;
     size_t size = 0;
-    long most = -1;
+    int most = -1;
 
     for (int lines = 1; lines < LINES_MAX && head[size]; size++)
         lines += head[size] == '\n';
@@ -327,7 +350,7 @@ bool sample_take(const char *head, const struct log_options *options, struct are
         split_lines(attempt, head, size);
         widths[i] = attempt->width;
 
-        long rating = rate_attempt(attempt);
+        int rating = rate_attempt(attempt);
         if (rating > most || (i == 1 && widths[0] == widths[1])) {
             most = rating;
             best = &dialects[i];
@@ -338,4 +361,24 @@ bool sample_take(const char *head, const struct log_options *options, struct are
     find_header(attempt);
     keep_rows(attempt, sample);
     return true;
+}
+
+bool sample_is_power_table(const char *head)
+{
+    SCRATCH(scratch);
+    const struct log_options none = {0};
+    struct log_sample sample;
+
+    if (!sample_take(head, &none, &scratch, &sample) || sample.rows < MANY_ROWS ||
+        !is_digit(*sample_cell(&sample, 0, 0)))
+        return false;
+    for (int column = 0; column < sample.width; column++) {
+        const char *unit = cell_unit(sample_cell(&sample, 0, column));
+
+        if (unit &&
+            heading_read(record_cell(&sample.header, column), unit_find(WATTS, unit)).role ==
+                ROLE_POWER)
+            return true;
+    }
+    return false;
 }

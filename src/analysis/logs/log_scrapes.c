@@ -19,7 +19,7 @@ struct scrapes {
     struct log_reader *reader;
     struct metric metric;
     bool has_types;    /* without those lines, a scrape ends only where a series comes again */
-    struct names seen; /* the boards and slices in this scrape */
+    struct names seen; /* the boards and the series in this scrape */
 };
 
 /* The best metric of a GPU's power in `text`. Its name is empty if there is none. */
@@ -55,11 +55,11 @@ bool log_scrapes_recognise(const struct stream *stream)
 /* Says whether the board has yet to be read in this scrape. */
 static bool is_new(struct scrapes *scrapes, const char *series, const char *gpu, bool *fresh)
 {
-    char slice[32], key[GPU_NAME_SIZE + sizeof slice];
     struct names *seen = &scrapes->seen;
+    char key[NAME_MAX_BYTES];
 
-    series_find_label(series, "GPU_I_ID", slice, sizeof slice);
-    text_format(key, sizeof key, "%s/%s", gpu, slice);
+    text_format(key, sizeof key, "%.*s", (int)(strrchr(series, '}') - series), series);
+    text_make_printable(key);
     if (!scrapes->has_types && names_find(seen, key) >= 0)
         names_free(seen);
 

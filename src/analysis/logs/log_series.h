@@ -3,9 +3,6 @@
 
 #include "analysis/logs/log_reader.h"
 
-/* Copies the value of a label, or "" if there is none. The label's letter case is ignored. */
-void series_find_label(const char *series, const char *label, char *value, size_t size);
-
 /*
  * A board has a series for each pod that used it and each MIG slice, and all get one name. It is ""
  * if the labels name no GPU.

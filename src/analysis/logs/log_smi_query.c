@@ -41,7 +41,9 @@ bool log_smi_query_read(struct log_reader *reader, struct error *error)
     while (stream_line(reader->stream, &line, error)) {
         if (!line)
             return smi_board_end(&board, reader, error);
-        if (!take_line(reader, &board, line, error))
+        const char *banner = strstr(line, "==============NVSMI LOG");
+        if ((banner && !log_take_prefix(reader, line, banner, error)) ||
+            !take_line(reader, &board, log_skip_prefix(reader, line), error))
             return false;
     }
     return false;

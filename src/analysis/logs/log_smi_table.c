@@ -7,8 +7,11 @@
  */
 #include "analysis/logs/log_forms.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "analysis/logs/log_sample.h"
 
 /* `row` starts with a bar. */
 static bool read_index(const char *row, char index[static 8])
@@ -31,36 +34,26 @@ static double read_usage_w(const char *row)
     return start < end ? strtod(start, NULL) : NAN;
 }
 
-/* What `srun --label` puts before a line, or -1. */
-static long take_task(char **line)
-{
-    char *end;
-    long task = strtol(*line, &end, 10);
-
-    if (end == *line || !text_starts_with(end, ": "))
-        return -1;
-    *line = end + 1;
-    return task;
-}
-
-/* The date is the end of the line before the table, which a launcher or a log may have prefixed. */
-static void take_date(struct log_reader *reader, const char *line)
+/* The date ends the line before the table. Other programs' lines may stand between the two. */
+static bool take_date(struct log_reader *reader, const char *line)
 {
     const size_t length = strlen("Tue Apr 14 09:30:00 2026");
     const char *end = line + strlen(line);
 
     while (end > line && end[-1] == ' ')
         end--;
-    if ((size_t)(end - line) < length || !log_take_stamp(reader, end - length, length))
-        log_take_stamp(reader, line, (size_t)(end - line));
+
+    const char *date = (size_t)(end - line) < length ? line : end - length;
+    return (date > line && isalpha((unsigned char)*date) && log_take_stamp(reader, date, length)) ||
+           (has_clock(line) && line[strspn(line, "0123456789:. ")] &&
+            log_take_stamp(reader, line, strlen(line)));
 }
 
 bool log_smi_table_read(struct log_reader *reader, struct error *error)
 {
-    char index[8], before[128] = "", *line;
+    char index[8], *line;
     bool in_gpu = false;
     int position = 0;
-    long first_task = -1;
 
     while (stream_line(reader->stream, &line, error)) {
         if (!line) {
@@ -68,25 +61,18 @@ bool log_smi_table_read(struct log_reader *reader, struct error *error)
             return true;
         }
 
-        long task = take_task(&line);
-        const char *row = strchr(line, '|');
-        if (row && strstr(row, "NVIDIA-SMI")) {
-            if (first_task >= 0 && task != first_task)
-                return log_refuse(reader, error,
-                                  "tasks %ld and %ld both print nvidia-smi's table (give one "
-                                  "task's lines for each machine, each in its own file)",
-                                  first_task, task);
-            first_task = task;
-            take_date(reader, before);
+        const char *banner = strstr(line, "| NVIDIA-SMI ");
+        if (banner && !log_take_prefix(reader, line, banner, error))
+            return false;
+        if (banner || take_date(reader, line))
             position = 0;
-        } else if (row && (in_gpu || (strstr(row, "MiB /") && !isnan(read_usage_w(row))))) {
+
+        const char *row = strchr(log_skip_prefix(reader, line), '|');
+        if (row && (in_gpu || (strstr(row, "MiB /") && !isnan(read_usage_w(row))))) {
             if (!in_gpu) /* since grep has left only these rows */
                 text_format(index, sizeof index, "%d", position++);
             if (!log_add_power(reader, index, NAN, read_usage_w(row), error))
                 return false;
-        } else if (!strstr(line, "+---")) {
-            TEXT_COPY(before,
-                      line + (strlen(line) < sizeof before ? 0 : strlen(line) - sizeof before + 1));
         }
         in_gpu = row ? read_index(row, index) : in_gpu;
     }

@@ -1,5 +1,7 @@
 #include "analysis/logs/log_survey.h"
 
+#define DIGITS "0123456789"
+
 enum { GPUS_IN_MACHINE_MAX = 16 };
 
 bool survey_names_gpus(const struct survey *survey, int column)
@@ -8,7 +10,7 @@ bool survey_names_gpus(const struct survey *survey, int column)
     const char *first = sample_cell(survey->sample, 0, column);
 
     return ((text_starts_with(first, "GPU") || text_starts_with(first, "cuda:") ||
-             text_starts_with(first, "00000000:")) &&
+             strchr(first, '{') || text_starts_with(first, "00000000:")) &&
             strpbrk(first, "0123456789")) ||
            (traits->period > 1 && traits->distinct == traits->period && !traits->point &&
             traits->wholes == survey->sample->rows && traits->most < GPUS_IN_MACHINE_MAX &&
@@ -45,24 +47,39 @@ static bool is_limit(const struct survey *survey, int column)
     return is_fixed && traits->least == floor(traits->least) && traits->least > 0;
 }
 
-/* A unit may stand in a row under the header, and a dashboard's series may begin late. */
-static struct heading read_heading(const struct survey *survey, int column, bool table_has_watts)
+/* In printed lines, the word before a value may say what it is: "CPU: 62 W  GPU: 250 W". */
+static struct heading read_without_header(const struct survey *survey, int column)
 {
     const struct column_traits *traits = &survey->traits[column];
-    struct heading heading = heading_read(heading_of(survey, column), traits->in_watts);
-    const struct unit *below =
-        heading_read(record_cell(&survey->sample->units, column), false).unit;
+    bool has_label = column > 0 && survey->sample->dialect.delimiter == ' ' && traits->numbers &&
+                     traits[-1].texts && traits[-1].distinct == 1;
+    const char *label = has_label ? sample_cell(survey->sample, 0, column - 1) : "";
+    struct heading heading = heading_read(label, traits->in_watts);
 
-    if (table_has_watts && traits->missing == survey->sample->rows &&
-        (heading.role == ROLE_NONE || heading.role == ROLE_BARE) &&
-        heading_read(heading_of(survey, column), true).numbered)
-        heading = heading_read(heading_of(survey, column), true);
-    heading.unit = heading.unit ? heading.unit : below;
+    if (heading.role != ROLE_POWER)
+        return (struct heading){.role = heading.role == ROLE_OTHER ? ROLE_OTHER : ROLE_NONE};
+    heading.numbered = heading.of_gpu && strpbrk(label, "0123456789");
+    heading.rank = 2 * !is_limit(survey, column) + heading.of_gpu;
+    return heading;
+}
+
+/* A unit may stand in a row under the header, and a dashboard's series may begin late. */
+static struct heading read_heading(const struct survey *survey, int column, bool has_legends)
+{
+    const struct column_traits *traits = &survey->traits[column];
+    const char *text = heading_of(survey, column);
+    struct heading heading = heading_read(text, traits->in_watts);
+
+    if (!survey->sample->header.count)
+        return read_without_header(survey, column);
+    if (has_legends && *text && traits->missing == survey->sample->rows &&
+        (heading.role == ROLE_NONE || heading.role == ROLE_BARE))
+        heading = heading_read(text, true);
+    if (!heading.unit)
+        heading.unit = heading_read(record_cell(&survey->sample->units, column), false).unit;
     if (heading.role == ROLE_DATE && traits->timestamps)
         heading.role = ROLE_TIME;
-    if (heading.role == ROLE_POWER && !survey->sample->header.count)
-        heading.rank = !is_limit(survey, column);
-    return heading.role == ROLE_NONE ? role_from_values(survey, column) : heading;
+    return heading;
 }
 
 /* Gives a role to the columns that an option names, above any that a heading suggests. */
@@ -109,14 +126,18 @@ static bool apply_options(struct survey *survey, struct error *error)
 
 bool survey_columns(struct survey *survey, struct error *error)
 {
-    bool has_watts = false;
+    bool has_legends = false;
 
     for (int column = 0; column < survey->width; column++) {
         survey->traits[column] = sample_traits(survey->sample, column);
-        has_watts |= survey->traits[column].in_watts;
+        has_legends |=
+            heading_read(heading_of(survey, column), survey->traits[column].in_watts).is_legend;
     }
-    for (int column = 0; column < survey->width; column++)
-        survey->headings[column] = read_heading(survey, column, has_watts);
+    for (int column = 0; column < survey->width; column++) {
+        struct heading heading = read_heading(survey, column, has_legends);
+        survey->headings[column] =
+            heading.role == ROLE_NONE ? role_from_values(survey, column) : heading;
+    }
     return apply_options(survey, error);
 }
 
@@ -131,14 +152,18 @@ static bool tells_gpus_apart(const struct survey *survey, int column)
         return false;
     if (survey_names_gpus(survey, column) || rank >= RANK_GPU_ID)
         return true;
-    if (traits->distinct == 1)
-        return strpbrk(first, "0123456789") && !strchr(first, ' ');
+    if (survey->reader->options->gpus)
+        return false;
+    if (traits->distinct == 1) /* "0" or "card0", but not "A100" */
+        return strspn(first + strcspn(first, DIGITS), DIGITS) == 1;
     if (traits->texts)
         return traits->distinct < rows;
     if (traits->wholes < traits->numbers || (traits->distinct == rows && rows < SAMPLE_ROWS_MAX))
         return false;
     if (traits->most < GPUS_IN_MACHINE_MAX)
-        return traits->even || traits->changes < traits->distinct || 2 * traits->changes > rows;
+        return traits->changes < traits->distinct || traits->period == traits->distinct ||
+               ((traits->even || 2 * traits->changes > rows) &&
+                (traits->falls - 2) * traits->distinct < 1.5 * traits->changes);
     /* So many GPUs are numbered from 0 without a gap, and never under a bare "index" or "id". */
     return traits->even && traits->distinct == traits->most + 1 &&
            (rank == RANK_GPU || (rank != RANK_INDEX && traits->distinct < rows));
@@ -155,6 +180,8 @@ bool survey_can_fill(const struct survey *survey, int column, enum role role)
         return true;
     if (role == ROLE_GPU)
         return tells_gpus_apart(survey, column);
+    if (role == ROLE_HOST) /* one host's rows may still be of several GPUs */
+        return columns[ROLE_GPU] >= 0 || traits->changes;
     if (role == ROLE_TIME)
         return traits->timestamps || traits->epochs ||
                (traits->numbers &&

@@ -2,6 +2,8 @@
  */
 #include "analysis/logs/log_forms.h"
 
+#include <strings.h>
+
 #include "analysis/logs/log_rows.h"
 
 struct table_reader {
@@ -103,7 +105,10 @@ static const char *fast_row(const struct layout *layout, const struct calendar *
     return text && *text == '\n' ? text + 1 : NULL;
 }
 
-/* The last piece of a file takes the general path, whose rows show if the last one is cut short. */
+/*
+ * A row in a new second takes the general path, which checks for a restart. So does the last piece
+ * of a file, whose rows show if the last one is cut short.
+ */
 static bool read_fast_rows(struct log_rows *rows, struct error *error)
 {
     struct log_reader *reader = rows->reader;
@@ -173,13 +178,22 @@ static bool take_row(struct table_reader *table, const struct stream *stream, st
     return true;
 }
 
-/* A log that was started again with other columns has a new header, which starts like the old. */
-static bool is_other_header(const struct table_reader *table, const char *line)
+/* A log that was started again with other columns has a new header. */
+static bool is_other_header(const struct table_reader *table)
 {
-    const char delimiter[] = {table->sample.dialect.delimiter, '\0'}, *header = table->header;
+    const struct record *row = &table->record;
+    bool differs = false, is_header = false;
 
-    return *line != '#' && *delimiter != ' ' && *header != *delimiter &&
-           strncmp(line, header, strcspn(header, delimiter) + 1) == 0;
+    for (int i = 0; i < row->count && table->header; i++) {
+        enum role role =
+            strlen(row->cells[i]) > 3 ? heading_read(row->cells[i], false).role : ROLE_NONE;
+
+        if (is_digit(*row->cells[i]))
+            return false;
+        differs |= strcasecmp(row->cells[i], record_cell(&table->sample.header, i)) != 0;
+        is_header |= role == ROLE_TIME || role == ROLE_POWER;
+    }
+    return differs && is_header && row->count > 1 && table->sample.dialect.delimiter != ' ';
 }
 
 /* In a table that has a column of times, a line that is only a time says nothing. */
@@ -202,12 +216,15 @@ static bool take_line(struct table_reader *table, char *line, struct error *erro
         return true;
     if (stream->line == table->sample.header_line)
         return (table->header = CLONE(reader->arena, line, strlen(line) + 1)) || fail_memory(error);
-    if (table->header && *line == *table->header && strcmp(line, table->header) == 0)
+    if ((table->header && *line == *table->header && strcmp(line, table->header) == 0) ||
+        !split(table, line, stream->ended))
         return true;
-    if (table->header && *line == *table->header && is_other_header(table, line))
-        return log_refuse(reader, error,
-                          "the columns change here (split the file, and give both parts)");
-    return !split(table, line, stream->ended) || take_row(table, stream, error);
+
+    long count = table->rows->count;
+    return take_row(table, stream, error) &&
+           (table->rows->count > count || !is_other_header(table) ||
+            log_refuse(reader, error,
+                       "the columns change here (split the file, and give both parts)"));
 }
 
 bool log_table_read(struct log_reader *reader, struct error *error)

@@ -47,8 +47,8 @@ static void count_cell(const char *cell, struct column_traits *traits)
     const char *mark = strpbrk(colon ? colon : cell, ".,");
 
     traits->fine |= mark && strspn(mark + 1, DIGITS) >= 2;
-    traits->clocks += colon && colon > cell && is_digit(colon[-1]) && is_digit(colon[1]) &&
-                      strspn(cell, DIGITS) != 8 && strspn(cell, DIGITS ":") != 4;
+    traits->clocks +=
+        has_clock(cell) || (colon && strlen(cell) == 5 && strspn(cell, DIGITS ":") == 5);
     if (timestamp_is_valid(cell))
         traits->timestamps++;
     else if (unit)
