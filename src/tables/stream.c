@@ -49,15 +49,11 @@ static void unify_line_ends(struct stream *stream, const char *end)
     stream->end = out;
 }
 
-/* Over a whole chunk and without an early exit, so that the compiler uses vectors. */
-static bool is_plain(const char chunk[static CHUNK])
+/* Whether unify_line_ends would leave the text as it is. */
+static bool is_plain(const char *text, size_t size)
 {
-    unsigned char odd = 0;
-
-    for (int i = 0; i < CHUNK; i++)
-        odd |= (unsigned char)((chunk[i] == '\xbf') | (chunk[i] == '\r') | (chunk[i] == '\x1a') |
-                               (chunk[i] == 0));
-    return !odd;
+    return !memchr(text, '\r', size) && !memchr(text, '\xbf', size) &&
+           !memchr(text, '\x1a', size) && !memchr(text, '\0', size);
 }
 
 static bool decode(struct stream *stream, size_t size, struct error *error)
@@ -73,7 +69,7 @@ static bool decode(struct stream *stream, size_t size, struct error *error)
     else
         memmove(decoder->chunk, in, decoder->held = size);
 
-    if (decoder->is_utf16 || size < CHUNK || decoder->after_return || !is_plain(in))
+    if (decoder->after_return || !is_plain(stream->end, (size_t)(out - stream->end)))
         unify_line_ends(stream, out);
     else
         stream->end = out;

@@ -71,8 +71,7 @@ static const struct file_form forms[] = {
     {"JSON", HOLDS_READINGS, log_json_recognise, .read = log_json_read},
     {"the screen of nvitop", UNREADABLE, .marks = {"NVITOP ", "Pwr:Usage"}, .advice = LOG_WITH_SMI},
 
-    /* A job may print a snapshot before and after its real log, so that counts only once it
-       repeats. */
+    /* A job may print a snapshot before and after its real log, so only a third one decides. */
     {SMI_XML, .repeats = 2},
     {SMI_QUERY, .repeats = 2},
     {SMI_TABLE, .repeats = 2},

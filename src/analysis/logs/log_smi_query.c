@@ -8,7 +8,7 @@ static bool take_line(struct log_reader *reader, struct smi_board *board, char *
 {
     char *colon = strstr(line, ": ");
 
-    if (text_starts_with(line, "GPU 0") && !colon) {
+    if (text_starts_with(line, "GPU ") && strchr(line, ':') && !colon) {
         bool ok = smi_board_end(board, reader, error);
         smi_board_begin(board, text_trim(line + strlen("GPU ")));
         return ok;
