@@ -119,8 +119,7 @@ static const char *moved_text(const struct table *table, int row, int column, in
     return position >= 0 ? table_row(table, row)[position] : "";
 }
 
-/* Versions 3.2.9 and 3.3.0 append a row without its empty cells, which moves the later ones left.
- */
+/* Versions 3.2.9 and 3.3.0 append a row without its empty cells, which moves later ones left. */
 static struct machine find_machine(const struct table *table, int row)
 {
     int lost = 0, lost_before_gpus = 0;
@@ -284,8 +283,7 @@ static int by_start(const void *left, const void *right)
     return order ? order : by_row(a, b);
 }
 
-/* Rows of one run grow with time, in energy and in duration, but for a restart or a clock change.
- */
+/* A run's rows grow in time, energy and duration, but for a restart or a change of the clock. */
 static bool is_same_run(const struct tracked_run *first, const struct tracked_run *next)
 {
     return *first->id && strcmp(first->id, next->id) == 0 &&

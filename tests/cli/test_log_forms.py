@@ -162,6 +162,7 @@ class Forms(LogCase):
         for text, cause in [
             (lines("{t},0,{w},64", header="t,gpu,power\n"), "decimal commas"),
             (lines("{epoch},{w}{t},6{t} W"), "decimal comma"),
+            (lines("{epoch};{w}{t};6{t} W", header="t;power\n"), "decimal comma"),
             (lines("{epoch}, {w} W\n77 W"), "log.csv:2: "),
             (lines("{epoch},0,0.0", header="t,gpu,power\n"), "every reading is 0 W"),
             (lines("{t},0.{w}", header="t,power\n"), "too little for a GPU"),

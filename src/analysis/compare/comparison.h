@@ -152,8 +152,7 @@ struct comparison {
     struct difference drift;         /* from that variant's first run to its repeat */
 };
 
-/* Sets the unit, the settings and the tariff of the runs. There must be at least one run or trial.
- */
+/* Sets the runs' unit, settings and tariff. There must be at least one run or trial. */
 bool comparison_make(struct run_results *runs, struct constraints constraints, struct tariff tariff,
                      struct arena *arena, struct comparison *comparison, struct warnings *warnings,
                      struct error *error);

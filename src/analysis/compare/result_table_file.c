@@ -157,8 +157,7 @@ static bool read_tracked_runs(struct stream *stream, struct arena *arena, struct
     return true;
 }
 
-/* Tokens say more than whole runs, so a table that has them is read as such, whatever else it has.
- */
+/* Tokens say more than whole runs, so a table that has them is compared by them. */
 static bool has_tokens(const struct stream *stream)
 {
     struct splitter splitter = {stream->at, .line = 1};

@@ -96,8 +96,7 @@ static double mean_change_w(const struct gpu_splitter *splitter, int lag)
     return tally_mean(&changes_w);
 }
 
-/* Whether most rows have the time of the one before, and the others are one tick of a clock later.
- */
+/* Whether many rows have the time of the one before, and most others are one tick later. */
 static bool shows_ticks(const struct gpu_splitter *splitter)
 {
     int same = 0, ticks = 0, count = splitter->held_count;

@@ -1,5 +1,4 @@
-/* Tells the form of a file from its content, and reads power logs of every form into a recording.
- */
+/* Tells a file's form from its content, and reads power logs of every form into a recording. */
 #pragma once
 
 #include "analysis/logs/log_reader.h"

@@ -100,8 +100,7 @@ static bool is_power_key(const struct records *records, const char *key)
            column_is_among(&records->reader->options->power_columns, key, -1);
 }
 
-/* Once half the columns are taken, the rest are kept for keys that matter. Returns -1 for others.
- */
+/* Once half the columns are taken, the rest are kept for keys that matter. Others get -1. */
 static int find_column(struct records *records, const char *key)
 {
     int column = names_find(&records->keys, key), count = records->keys.count;

@@ -140,7 +140,7 @@ static void settle_time(struct survey *survey, int time)
              "the times are taken as a spreadsheet's days (set --time-unit)");
 }
 
-/* An unquoted decimal comma splits a number in two, and moves all the cells after it. */
+/* An unquoted decimal comma splits a number in two, even in what a spreadsheet saves next. */
 static void check_commas(struct survey *survey, int power)
 {
     const struct log_sample *sample = survey->sample;
@@ -154,7 +154,7 @@ static void check_commas(struct survey *survey, int power)
     if (sample->header.count && 10 * wider > sample->rows)
         layout_doubt(survey->layout, "rows have more values than the header has headings, as with "
                                      "decimal commas (put such numbers in quotes)");
-    if (sample->header.count || sample->dialect.delimiter != ',' || power == 0 || traits->point ||
+    if (sample->header.count || sample->dialect.delimiter == ' ' || power == 0 || traits->point ||
         traits->most >= 100 || before->wholes < sample->rows || before->period ||
         survey->headings[power - 1].role != ROLE_NONE)
         return;

@@ -47,8 +47,7 @@ static int count_power_rows(const struct survey *survey, int column)
     return count;
 }
 
-/* "GPU 0", "GPU 1" and so on under "Time" could be any panel of a dashboard, and so could "Value".
- */
+/* Headings such as "GPU 0" and "Value" could be those of any panel of a dashboard. */
 static void check_bare(struct survey *survey)
 {
     bool is_power = survey->reader->options->power_unit;

@@ -83,7 +83,9 @@ bool log_is_stamp(const char *text, size_t length)
     return read_stamp(text, length, &calendar, &unused);
 }
 
-/* Before the first stamp, one round of readings has lost its own, and more show that none counts.
+/*
+ * One round of readings before the first stamp has lost its own, and is left out. After several
+ * rounds without one, stamps are not the readings' times, and are ignored.
  */
 bool log_take_stamp(struct log_reader *reader, const char *text, size_t length)
 {

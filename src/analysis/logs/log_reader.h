@@ -68,8 +68,7 @@ static inline bool log_add_power(struct log_reader *reader, const char *gpu, dou
 bool log_check_reading(struct log_reader *reader, struct power_reading *reading,
                        struct error *error);
 
-/* Leaves out the latest line, or fails after too many. It is `lost` if it seems to hold readings.
- */
+/* Leaves out the latest line, or fails after too many. It is `lost` if it may hold readings. */
 bool log_skip_line(struct log_reader *reader, bool lost, const struct error *fault,
                    struct error *error);
 

@@ -248,8 +248,7 @@ static bool check_restart(struct log_rows *rows, const struct record *row, doubl
     return layout_is_settled(layout, error) || log_locate_error(reader, error);
 }
 
-/* After each round of the GPUs a script may add their total, the CPU, or a row with only the time.
- */
+/* After each round a script may add the GPUs' total, the CPU, or a row with only the time. */
 static bool is_of_no_gpu(const struct log_rows *rows, const struct record *row)
 {
     const char *gpu = cell_of(rows, row, ROLE_GPU);

@@ -252,14 +252,12 @@ static int rate_header(const struct attempt *attempt, int at)
     if (!known && (line->values || !has_row_within(attempt, at, 3)))
         return 0;
     /* Under too few headings only decimal commas leave them right, which settling then reports. */
-    if (count < attempt->width &&
-        (known < 2 || attempt->points || attempt->dialect.delimiter != ','))
+    if (count < attempt->width && (known < 2 || attempt->points))
         return 0;
     return NAMES_POWER * power + KNOWN_HEADING * known + count;
 }
 
-/* Above a header that names power there may be anything, and otherwise no row of the usual width.
- */
+/* Rows of the usual width may stand above a header only if it names power. */
 static int find_header(struct attempt *attempt)
 {
     int best = 0, rows = 0;

@@ -1,5 +1,4 @@
-/* Power logs that are lines of a table: from `nvidia-smi --query-gpu`, Grafana or anyone's script.
- */
+/* Power logs that are lines of a table: from `nvidia-smi --query-gpu`, Grafana or a script. */
 #include "analysis/logs/log_forms.h"
 
 #include <strings.h>
