@@ -52,6 +52,7 @@ class Forms(LogCase):
             (lines("{epoch},{gpu}, {w}.00 W", gpus=2), 2, 1508),
             (lines("{t},start,{w}\n{t}.5,end,{w}", header="t,event,power\n"), 1, 555),
             (lines("{t},9{t},{w}", header="t,gpu,power\n"), 1, 504),
+            (lines("{t},rack {gpu},{w}0", 2, 300, "t,gpu,power_mw\n"), 300, 45150),
             (lines("[2026-01-01 00:00:{t}0] [INFO] [cuda:{gpu}] {w} W", gpus=2), 2, 15080),
             (lines("2026-01-01 00:00:0{t} CPU: 6{t} W GPU: {w} W"), 1, 504),
             (lines("{t}.00{gpu},n1,A100,{w}", gpus=2, header="t,host,gpu,power\n"), 2, 1508),
@@ -125,6 +126,7 @@ class Forms(LogCase):
             (lines("{t},x{gpu},{w}", gpus=2, header="n,x,power\n"), "rows apart", 2, 1508),
             ("t,unit,power\n" + blocks, "where the time starts again", 2, 1008),
             ("t,worker,gpu,power\n" + hosts, "where the time starts again", 2, 1000),
+            (lines("{t},1{gpu:03},{w}0", 2, 300, "t,gpu,power_mw\n"), "of one time", 300, 45150),
             ("t,power\n" + even, "of how many GPUs", 2, 77.5),
             ("t,power\n" + ramp, "of how many GPUs", 2, 1045),
             (lines("{t},MIG-{gpu},{w}", gpus=2, header="t,uuid,power\n"), "MIG slices", 2, 1508),
@@ -266,6 +268,11 @@ class Forms(LogCase):
         self.assertEqual(self.json("log.csv", "--date-order=dmy")["start_s"], 1782950398)
         reply = self.json(self.log(text + "01/08/2026 00:00:00,102\n"))
         self.assertEqual((reply["start_s"], reply["energy_j"]), (1767830398, 201))
+
+    def test_a_duration_in_the_jobs_output_is_not_a_snapshots_time(self):
+        text = fixture("log_smi_table/driver-390.txt").replace("Thu", "Elapsed: 0:10:05\nThu")
+        reply = self.json(self.log(text))
+        self.assertEqual((reply["start_s"], reply["energy_j"]), (START_S, 1350))
 
     def test_a_spreadsheets_days_are_read_and_said(self):
         text = "t,power\n46023,100\n46023.0000231481,200\n46023.0000347222,50\n"

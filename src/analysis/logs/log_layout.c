@@ -207,6 +207,8 @@ static void find_unread_labels(struct survey *survey)
             layout->turns = count_turns(survey, column);
             layout->turns_are_numbered = strpbrk(first, "0123456789");
         }
+        if (role == ROLE_GPU && gpu < 0 && traits->changes)
+            layout->passed_column = column;
         layout->is_steady[column] = traits->changes < traits->distinct &&
                                     2 * traits->distinct <= sample->rows &&
                                     (sample->header.count || traits->texts);
@@ -271,7 +273,7 @@ bool layout_settle(struct log_reader *reader, const struct log_sample *sample,
         return refuse(error, "there are over %d columns", CELLS_MAX);
     if (sample->rows == 0)
         return refuse(error, "has no rows of power readings");
-    *layout = (struct layout){sample, .spare_column = -1};
+    *layout = (struct layout){sample, .spare_column = -1, .passed_column = -1};
     *survey = (struct survey){reader, sample, layout,
                               .width = max_int(sample->header.count, sample->width)};
     if (!survey_columns(survey, error))

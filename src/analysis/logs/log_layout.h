@@ -36,6 +36,7 @@ struct layout {
     /* Columns of unknown meaning, which the rows may show to tell GPUs apart. */
     int turns_column, turns; /* one whose labels come in turn, and how many it has; or 0 */
     bool turns_are_numbered;
+    int passed_column;         /* one that is headed like the GPU's, but was not taken; or -1 */
     bool is_steady[CELLS_MAX]; /* those that seldom change */
 
     char doubt[160];      /* the first thing that is left open */

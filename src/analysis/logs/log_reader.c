@@ -85,21 +85,27 @@ bool log_is_stamp(const char *text, size_t length)
 
 /*
  * One round of readings before the first stamp has lost its own, and is left out. After several
- * rounds without one, stamps are not the readings' times, and are ignored.
+ * rounds without one, stamps are not the readings' times, and are ignored. So is one without a date
+ * among others that have theirs, such as "Elapsed: 0:10:05".
  */
 bool log_take_stamp(struct log_reader *reader, const char *text, size_t length)
 {
+    struct calendar calendar = reader->calendar;
     double time_s;
 
-    if (!read_stamp(text, length, &reader->calendar, &time_s))
+    if (!read_stamp(text, length, &calendar, &time_s))
         return false;
-    if (reader->stamps == 0 && reader->used_interval)
+
+    bool is_dated = time_s >= EARLIEST_DATE_S;
+    if (reader->stamps ? reader->stamp_s >= EARLIEST_DATE_S && !is_dated : reader->used_interval)
         return true;
-    if (reader->stamps++ == 0 && reader->calendar.undated && reader->readings > 0) {
+    if (reader->stamps++ == 0 && calendar.undated && reader->readings > 0) {
         warn(reader->warnings, "the readings before the first time are left out");
         recording_free(reader->recording);
-        reader->calendar.undated = time_s < EARLIEST_DATE_S;
     }
+    if (reader->recording->gpus.count == 0)
+        calendar.undated = !is_dated;
+    reader->calendar = calendar;
     reader->stamp_s = time_s;
     return true;
 }

@@ -303,12 +303,14 @@ static void check_gpus(struct log_rows *rows)
 {
     struct layout *layout = &rows->layout;
     const struct gpu_splitter *splitter = &rows->splitter;
-    bool is_one_gpu = splitter->gpus <= 1 && layout->sample->header.count &&
-                      !rows->reader->recording->tracks->clashes;
+    const struct track *first = rows->reader->recording->tracks;
+    bool is_one_gpu = splitter->gpus <= 1 && layout->sample->header.count && !first->clashes;
 
     if (layout->turns &&
         !(layout->turns_are_numbered ? splitter->gpus == layout->turns : is_one_gpu))
         doubt_label(rows, layout->turns_column, "tells the rows apart");
+    else if (layout->passed_column >= 0 && splitter->gpus == 1 && 2 * first->clashes > first->count)
+        doubt_label(rows, layout->passed_column, "differs among rows of one time");
     if (layout->gpu_is_guessed && is_uneven(rows->reader->recording) &&
         layout_doubt(layout,
                      "the numbers in column %d come too unevenly to be GPUs (--gpu-column says "

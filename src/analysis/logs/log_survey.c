@@ -156,8 +156,8 @@ static bool tells_gpus_apart(const struct survey *survey, int column)
         return false;
     if (traits->distinct == 1) /* "0" or "card0", but not "A100" */
         return strspn(first + strcspn(first, DIGITS), DIGITS) == 1;
-    if (traits->texts)
-        return traits->distinct < rows;
+    if (traits->texts) /* a fleet has more GPUs than the sample has rows */
+        return traits->distinct < rows || (rows == SAMPLE_ROWS_MAX && rank == RANK_GPU);
     if (traits->wholes < traits->numbers || (traits->distinct == rows && rows < SAMPLE_ROWS_MAX))
         return false;
     if (traits->most < GPUS_IN_MACHINE_MAX)
