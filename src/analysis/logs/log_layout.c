@@ -191,6 +191,8 @@ static void find_unread_labels(struct survey *survey)
         const char *first = sample_cell(sample, 0, column);
         enum role role = survey->headings[column].role;
 
+        if (role == ROLE_GPU && gpu < 0 && traits->changes)
+            layout->passed_column = column;
         if ((role != ROLE_NONE && role != ROLE_GPU && role != ROLE_HOST) || column == gpu ||
             column == layout->column[ROLE_HOST] || column == layout->series->column ||
             traits->texts + traits->wholes < sample->rows)
@@ -207,8 +209,6 @@ static void find_unread_labels(struct survey *survey)
             layout->turns = count_turns(survey, column);
             layout->turns_are_numbered = strpbrk(first, "0123456789");
         }
-        if (role == ROLE_GPU && gpu < 0 && traits->changes)
-            layout->passed_column = column;
         layout->is_steady[column] = traits->changes < traits->distinct &&
                                     2 * traits->distinct <= sample->rows &&
                                     (sample->header.count || traits->texts);

@@ -23,7 +23,7 @@ const char *cell_unit(const char *cell)
     if ((*cell == 'e' || *cell == 'E') && strspn(cell + 1, "+-" DIGITS) > 0)
         cell += 1 + strspn(cell + 1, "+-" DIGITS);
     cell += text_space_length(cell);
-    return strpbrk(cell, DIGITS " ,;:|\t") ? NULL : cell;
+    return strpbrk(cell, DIGITS " ,;:|\t") || strlen(cell) > strlen("milliseconds") ? NULL : cell;
 }
 
 bool has_clock(const char *text)
