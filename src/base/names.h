@@ -13,6 +13,12 @@ struct names {
     int *slots;   /* twice `capacity`; each is an index plus one, or 0 */
 };
 
+/* Names that the user has given, which belong to the caller. */
+struct name_list {
+    int count;
+    const char *const *items;
+};
+
 /* Returns a name's index in the list, adding it if it is new; or -1 if memory runs out. */
 int names_add(struct names *names, const char *name);
 

@@ -16,7 +16,6 @@
 #define WORD_END "\x1f" /* between the joined words */
 #define BLANKS " \t\r\n"
 #define QUOTES "\"'"
-#define DIGITS "0123456789"
 #define CAPITALS "ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyz" CAPITALS DIGITS
 #define NAME_BYTES ALPHANUMERIC "_.-"

@@ -26,6 +26,8 @@ static inline size_t text_bom_length(const char *text)
     return text_starts_with(text, "\xef\xbb\xbf") ? 3 : 0;
 }
 
+#define DIGITS "0123456789"
+
 static inline bool is_digit(char c)
 {
     return c >= '0' && c <= '9';

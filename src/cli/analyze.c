@@ -84,12 +84,11 @@ static bool read_log_options(const struct settings *settings, struct log_options
     const char *order = settings->log.date_order;
 
     *log = settings->log;
-    log->time_column = (struct column_names){!!settings->time_column, &settings->time_column};
-    log->phase_column = (struct column_names){!!settings->phase_column, &settings->phase_column};
+    log->time_column = (struct name_list){!!settings->time_column, &settings->time_column};
+    log->phase_column = (struct name_list){!!settings->phase_column, &settings->phase_column};
     log->power_columns =
-        (struct column_names){settings->power_columns.count, settings->power_columns.items};
-    log->gpu_columns =
-        (struct column_names){settings->gpu_columns.count, settings->gpu_columns.items};
+        (struct name_list){settings->power_columns.count, settings->power_columns.items};
+    log->gpu_columns = (struct name_list){settings->gpu_columns.count, settings->gpu_columns.items};
     log->time_unit = unit_find(SECONDS, settings->time_unit ? settings->time_unit : "");
     if (settings->time_unit && !log->time_unit)
         return refuse(error,

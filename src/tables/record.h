@@ -19,6 +19,12 @@ struct record {
     bool too_wide;
 };
 
+/* "" for a column that the row lacks, or for -1. */
+static inline const char *record_cell(const struct record *record, int column)
+{
+    return column >= 0 && column < record->count ? record->cells[column] : "";
+}
+
 /* Reads the next row, skipping empty ones and # comments. Returns false at the end. */
 bool record_next(struct splitter *splitter, struct record *record);
 

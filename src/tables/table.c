@@ -283,19 +283,14 @@ static bool has_same_headings(const struct table *table, const struct record *re
     return true;
 }
 
-static const char *cell_of(const struct record *record, int position)
-{
-    return position >= 0 && position < record->count ? record->cells[position] : "";
-}
-
 static void add_row(const struct reader *reader, const struct record *record)
 {
     struct table *table = reader->table;
 
     for (int i = 0; i < table->columns; i++)
-        *cell_at(reader, table->rows, i) = cell_of(record, reader->header.position[i]);
+        *cell_at(reader, table->rows, i) = record_cell(record, reader->header.position[i]);
     for (int i = 0; i < table->width; i++)
-        table_row(table, table->rows)[i] = cell_of(record, i);
+        table_row(table, table->rows)[i] = record_cell(record, i);
     table->rows++;
 }
 

@@ -9,8 +9,6 @@
 
 #include "base/text.h"
 
-#define DIGITS "0123456789"
-
 /* A date that may have either order has a format for each. */
 static const char *const date_formats[][2] = {
     {"%Y/%m/%d"},

@@ -8,6 +8,7 @@
 #include "analysis/tariff.h"
 #include "base/arena.h"
 #include "base/error.h"
+#include "base/names.h"
 
 /* The traits that every run has. Its settings are the further ones, numbered from TRAITS. */
 enum { BASIS, MODEL, ARCHITECTURE, PRECISION, GPU, GPUS, BATCH, TRAITS };
@@ -65,11 +66,6 @@ struct run_result {
     struct performance performance;
     enum work_unit unit; /* by which it is compared; the same for all the runs of a list */
     const struct trial_record *trial; /* NULL unless it is one */
-};
-
-struct name_list {
-    int count;
-    const char *const *items;
 };
 
 struct run_results {

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/text.h"
-#include "tables/table.h"
 
 #define NO_TABLE "no input is a table whose columns must be named"
 
@@ -18,7 +17,7 @@ bool column_is_named(const char *name, const char *heading, int column)
     return *heading && (strcmp(heading, name) == 0 || names_match(plain, name));
 }
 
-bool column_is_among(const struct column_names *names, const char *heading, int column)
+bool column_is_among(const struct name_list *names, const char *heading, int column)
 {
     for (int i = 0; i < names->count; i++)
         if (column_is_named(names->items[i], heading, column))

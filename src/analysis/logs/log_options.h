@@ -1,6 +1,7 @@
 /* What the user has said of a power log, where the log itself does not say it. */
 #pragma once
 
+#include "base/names.h"
 #include "base/quantity.h"
 
 enum log_option {
@@ -17,19 +18,14 @@ enum log_option {
     LOG_OPTIONS
 };
 
-/* Each is a heading, a number from 1, or a range of numbers. */
-struct column_names {
-    int count;
-    const char *const *items;
-};
-
 /* `column` counts from 0, and is -1 if it is not known. A name may leave out a heading's unit. */
 bool column_is_named(const char *name, const char *heading, int column);
-bool column_is_among(const struct column_names *names, const char *heading, int column);
+bool column_is_among(const struct name_list *names, const char *heading, int column);
 
 /* Zeroed options say nothing. */
 struct log_options {
-    struct column_names time_column, power_columns, gpu_columns, phase_column;
+    /* Each name is a heading, a number from 1, or a range of numbers. */
+    struct name_list time_column, power_columns, gpu_columns, phase_column;
     const struct unit *time_unit, *power_unit;
     const char *date_order; /* "dmy" or "mdy" */
     double interval_s;      /* between a GPU's readings, where there are no timestamps */

@@ -56,9 +56,7 @@ static int count_cells(const char *line, char delimiter)
 
 static const char *cell(const struct own_log *log, int column)
 {
-    int position = log->header.position[column];
-
-    return position >= 0 && position < log->record.count ? log->record.cells[position] : "";
+    return record_cell(&log->record, log->header.position[column]);
 }
 
 /* NAN for an empty cell, or one that is damaged. */

@@ -10,8 +10,6 @@
 #include "analysis/logs/log_heading.h"
 #include "analysis/logs/log_reader.h"
 
-#define DIGITS "0123456789"
-
 enum { LINES_MAX = 600, ROWS_IN_ROUND_MAX = 16, MANY_ROWS = 20 };
 
 const char *cell_unit(const char *cell)

@@ -34,11 +34,6 @@ bool sample_is_power_table(const char *head);
 /* Splits a line in place. Where blanks delimit, "250 W" and a date with its time stay whole. */
 bool dialect_split(struct dialect dialect, char *line, struct record *record);
 
-static inline const char *record_cell(const struct record *record, int column)
-{
-    return column >= 0 && column < record->count ? record->cells[column] : "";
-}
-
 static inline const char *sample_cell(const struct log_sample *sample, int row, int column)
 {
     return record_cell(&sample->records[row], column);

@@ -1,7 +1,5 @@
 #include "analysis/logs/log_survey.h"
 
-#define DIGITS "0123456789"
-
 enum { GPUS_IN_MACHINE_MAX = 16 };
 
 bool survey_names_gpus(const struct survey *survey, int column)
@@ -107,7 +105,7 @@ static bool apply_option(struct survey *survey, enum log_option option, const ch
 static bool apply_options(struct survey *survey, struct error *error)
 {
     const struct log_options *options = survey->reader->options;
-    const struct column_names *gpus = &options->gpu_columns;
+    const struct name_list *gpus = &options->gpu_columns;
     bool ok = gpus->count <= 2 || refuse(error, "--gpu-column can be given only twice");
 
     for (int i = 0; ok && i < options->power_columns.count; i++)

@@ -161,7 +161,7 @@ static char ending_of(const struct record *record)
 static bool take_row(struct table_reader *table, const struct stream *stream, struct error *error)
 {
     const struct record *record = &table->record;
-    const struct error cut = {.text = "the row is cut short"};
+    static const struct error cut = {.text = "the row is cut short"};
 
     if (stream->cut && table->last_count > 0 &&
         (record->count < table->last_count || ending_of(record) != table->last_ending))

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "tables/timestamp.h"
 
-#define DIGITS "0123456789"
 #define YEAR_2010_S 1.26e9
 #define YEAR_2040_S 2.21e9
 
