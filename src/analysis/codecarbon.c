@@ -152,7 +152,7 @@ static double read_end_s(const char *cell)
     struct calendar calendar = {0};
     double end_s;
 
-    return timestamp_read(cell, &calendar, &end_s) && !calendar.undated ? end_s : NAN;
+    return timestamp_read(cell, &calendar, &end_s) && calendar_is_dated(&calendar) ? end_s : NAN;
 }
 
 /*

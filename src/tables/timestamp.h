@@ -47,6 +47,12 @@ static inline bool calendar_is_ambiguous(const struct calendar *calendar)
            calendar->first_s[DAY_FIRST] != calendar->first_s[MONTH_FIRST];
 }
 
+/* Whether the times so far count from 1970. */
+static inline bool calendar_is_dated(const struct calendar *calendar)
+{
+    return !calendar->undated && !calendar_is_ambiguous(calendar);
+}
+
 /* Times that are numbers count from 1970 if they lie between these. */
 #define EARLIEST_DATE_S 1e9
 #define LATEST_DATE_S 4e9

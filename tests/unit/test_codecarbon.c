@@ -79,6 +79,14 @@ TEST(runs_that_overlap_are_warned_of)
     assert_contains(reading.warnings.text[0], "overlap");
 }
 
+TEST(a_date_that_may_start_with_the_month_gives_no_end)
+{
+    READING(reading);
+
+    assert_ok(read_text(&reading, HEADER "01/07/2026 10:10:00,p,a,60,0.001,1,,\n"), &reading.error);
+    assert_true(isnan(reading.runs.items->end_s));
+}
+
 TEST(the_trackers_of_several_ranks_count_once)
 {
     READING(reading);
@@ -114,5 +122,6 @@ TEST(what_cannot_be_right_is_refused_with_the_cause)
 
 RUN_TESTS(T(a_run_counts_once_without_its_pue_and_a_mean_is_no_peak),
           T(tasks_count_separately_unless_their_run_is_given_too),
-          T(runs_that_overlap_are_warned_of), T(the_trackers_of_several_ranks_count_once),
+          T(runs_that_overlap_are_warned_of), T(a_date_that_may_start_with_the_month_gives_no_end),
+          T(the_trackers_of_several_ranks_count_once),
           T(what_cannot_be_right_is_refused_with_the_cause))

@@ -229,7 +229,7 @@ static void finish_times(struct log_reader *reader)
         warn(reader->warnings, "the date could start with the day or the month, so the start is "
                                "unknown (set --date-order dmy or mdy)");
     recording_shift(recording, calendar->shift_s);
-    recording->dated = !calendar->undated && !calendar_is_ambiguous(calendar);
+    recording->dated = calendar_is_dated(calendar);
     recording->local = calendar->local;
 }
 

@@ -53,7 +53,7 @@ static const char *convert_date(const char *text, struct grid_clock *clock, doub
         *at = (char)toupper((unsigned char)*at);
     if (!fits || !timestamp_read(capitals, &calendar, time_s))
         return "is not a date and time";
-    if (calendar.undated || calendar_is_ambiguous(&calendar))
+    if (!calendar_is_dated(&calendar))
         return "has a missing or ambiguous date";
     if (calendar.named)
         return "names its zone, but not how far that is from UTC";
