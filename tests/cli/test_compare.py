@@ -155,6 +155,7 @@ class Comparing(CompareCase):
         causes = {
             "b,0,300,measured": "above zero",
             "b,1e-300,300,measured": "cannot be right",
+            "b,1e-7,300,measured": "cannot be right",
             "b,10,300,": "basis is missing",
             "Total,10,300,": "not a run",
         }

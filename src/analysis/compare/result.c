@@ -164,9 +164,11 @@ static struct trait parse_gpu(const char *text, struct arena *arena)
     return (struct trait){0, trait_key(text, arena), text};
 }
 
-static bool is_plausible(double value)
+/* A whole run may take weeks, which no step or token does. */
+static bool is_plausible(struct work_rate rate, enum work_unit unit)
 {
-    return value >= 1e-9 && value <= 1e15;
+    return rate.per_s >= (unit == BY_RUN ? 1e-9 : 1e-6) && rate.per_s <= 1e15 &&
+           rate.power_w >= 1e-6 && rate.power_w <= 1e15;
 }
 
 static struct trait trait_of_count(int count, struct arena *arena)
@@ -197,7 +199,7 @@ bool run_results_add(struct run_results *list, const struct description *run, st
 {
     for (enum work_unit unit = 0; unit < WORK_UNITS; unit++) {
         struct work_rate rate = run->performance.rates[unit];
-        if (rate.per_s != 0 && !(is_plausible(rate.per_s) && is_plausible(rate.power_w)))
+        if (rate.per_s != 0 && !is_plausible(rate, unit))
             return refuse(error, "%s: %g %s/s at %g W cannot be right", run->source, rate.per_s,
                           work_unit_keys[unit], rate.power_w);
     }
