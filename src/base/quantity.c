@@ -9,7 +9,7 @@ struct unit {
     enum dimension dimension;
     const char *names; /* each between blanks */
     int exponent;      /* of ten; applied to the digits, so 50 ms is exactly what 0.05 is */
-    int factor;
+    double factor;
     bool exact_case;
 };
 
@@ -26,6 +26,12 @@ static const struct unit units[] = {
     {WATTS, " uW \u00b5W \u03bcW microwatt microwatts ", -6, 1, false},
     {WATTS, " kW kilowatt kilowatts ", 3, 1, false},
     {WATTS, " MW megawatt megawatts ", 6, 1, true},
+    {RAMP, " W/s W/sec ", 0, 1, false},
+    {RAMP, " kW/s kW/sec ", 3, 1, false},
+    {RAMP, " MW/s MW/sec ", 6, 1, true},
+    {RAMP, " W/min ", 0, 1.0 / 60, false},
+    {RAMP, " kW/min ", 3, 1.0 / 60, false},
+    {RAMP, " MW/min ", 6, 1.0 / 60, true},
     {JOULES, " J joule joules Ws ", 0, 1, false},
     {JOULES, " mJ mj millijoule millijoules ", -3, 1, true},
     {JOULES, " kJ kilojoule kilojoules ", 3, 1, false},
@@ -66,6 +72,7 @@ const char *dimension_example(enum dimension dimension)
         [WHOLE] = "a whole number such as 8",
         [SECONDS] = "0.05 or 50 ms",
         [WATTS] = "300 or 300 W",
+        [RAMP] = "1kW/s or 60kW/min",
         [JOULES] = "24.5 or 24.5 J",
         [MEGAHERTZ] = "1410 or 1410 MHz",
         [SHARE] = "a percentage such as 0.5%",
@@ -204,6 +211,8 @@ static const char *convert(const char *text, enum dimension dimension, struct no
         return "is not a number";
 
     const struct unit *unit = *numeral.rest ? unit_find(dimension, numeral.rest) : notation.unit;
+    if (dimension == RAMP && !unit && (!*numeral.rest || unit_find(WATTS, numeral.rest)))
+        return "lacks /s or /min";
     if (*numeral.rest && !unit)
         return "is not a number with a unit that fits";
     /* No clock is a few megahertz, so "1,410" can only be grouped. */

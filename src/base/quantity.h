@@ -8,6 +8,7 @@ enum dimension {
     WHOLE,     /* a count or an index */
     SECONDS,   /* s */
     WATTS,     /* W */
+    RAMP,      /* W/s, whose unit must be written */
     JOULES,    /* J */
     MEGAHERTZ, /* MHz, always whole */
     SHARE,     /* a fraction of 1, written as a percentage */

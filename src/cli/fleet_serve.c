@@ -11,8 +11,8 @@
 struct settings {
     struct site_sources sources;
     struct broker_options broker;
-    const char *jobs, *events, *html;
-    double ramp_w, lifetime_s, window_s, duration_s;
+    const char *jobs, *events, *ramp, *html;
+    double lifetime_s, window_s, duration_s;
     bool observe, replace_terms, json;
 };
 
@@ -26,8 +26,8 @@ static const struct option options[] = {
     {OPTION("jobs", "FILE", TEXT, jobs, "a table of job,weight,floor, which may change")},
     {OPTION("events", "FILE", TEXT, events,
             "a grid's schedule or OpenADR 3 JSON, which may change")},
-    {OPTION("ramp", "W", QUANTITY, ramp_w, "the most by which the target moves in a minute"),
-     .dimension = WATTS},
+    {OPTION("ramp", "RATE", TEXT, ramp,
+            "the fastest that the target moves, as 1kW/s or 60kW/min; bare watts are per minute")},
     {OPTION("replace-terms", NULL, FLAG, replace_terms,
             "store these terms for the site, even where they are looser")},
     {OPTION("observe", NULL, FLAG, observe, "change nothing, and say what would have been capped")},
@@ -55,11 +55,22 @@ static bool check_settings(const struct settings *settings, struct error *error)
                       LIFETIME_MAX_S);
     if (settings->window_s < 0.1)
         return refuse(error, "--window is too short (write 0.1s or more)");
-    if (settings->ramp_w == 0)
-        return refuse(error, "--ramp 0 would never move (leave it out for no limit)");
     if (settings->observe && settings->replace_terms)
         return refuse(error, "--observe changes nothing, so it does not go with --replace-terms");
     return true;
+}
+
+static bool read_ramp(const char *text, double *ramp_w_per_s, struct error *error)
+{
+    struct error fault;
+
+    *ramp_w_per_s = INFINITY;
+    if (text && quantity_parse(text, WATTS, ramp_w_per_s, &fault))
+        *ramp_w_per_s /= 60;
+    else if (text && !quantity_parse(text, RAMP, ramp_w_per_s, &fault))
+        return refuse(error, "--ramp %s", fault.text);
+    return *ramp_w_per_s > 0 ||
+           refuse(error, "--ramp 0 would never move (leave it out for no limit)");
 }
 
 enum { FILE_MAX_MIB = 8 };
@@ -161,7 +172,7 @@ static int report(const struct settings *settings, json_t *site, const struct wa
 }
 
 static int serve(const struct settings *settings, const struct site *site, struct site_files *files,
-                 const struct warnings *warnings)
+                 double ramp_w_per_s, const struct warnings *warnings)
 {
     static struct site_server server;
     const struct site_server_options wanted = {
@@ -170,7 +181,7 @@ static int serve(const struct settings *settings, const struct site *site, struc
         .jobs = &files->jobs,
         .events = &files->events,
         .lifetime_s = settings->lifetime_s,
-        .ramp_w_per_s = isnan(settings->ramp_w) ? INFINITY : settings->ramp_w / 60,
+        .ramp_w_per_s = ramp_w_per_s,
         .window_s = settings->window_s,
         .observes = settings->observe,
         .replaces_terms = settings->replace_terms,
@@ -216,20 +227,22 @@ static int run(const void *untyped, char **operands)
     };
     struct warnings warnings = {0};
     struct site site = {0};
+    double ramp_w_per_s;
     struct error error;
 
     job_priorities_open(&files.jobs, settings->jobs);
     sources.nodes = operands[0];
     sources.other_w = fmax(sources.other_w, 0);
-    bool ok =
-        check_settings(settings, &error) && site_read(&sources, &arena, &site, &warnings, &error);
+    bool ok = check_settings(settings, &error) &&
+              read_ramp(settings->ramp, &ramp_w_per_s, &error) &&
+              site_read(&sources, &arena, &site, &warnings, &error);
     print_warnings(&warnings);
     ok = ok &&
          grid_events_open(&files.events, settings->events, !isnan(settings->sources.other_w),
                           sources.budget_w, &error) &&
          open_file(&files, &files.of_events, &error) && open_file(&files, &files.of_jobs, &error);
 
-    int status = ok ? serve(settings, &site, &files, &warnings) : complain(&error);
+    int status = ok ? serve(settings, &site, &files, ramp_w_per_s, &warnings) : complain(&error);
     job_priorities_close(&files.jobs);
     watched_file_close(&files.of_events.watched);
     watched_file_close(&files.of_jobs.watched);
