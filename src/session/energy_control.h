@@ -5,6 +5,7 @@
 #pragma once
 
 #include "policy/arbiter.h"
+#include "policy/pause_barrier.h"
 #include "session/run_folder.h"
 
 /* For messages to a job whose steps are not seen. */
@@ -28,20 +29,13 @@ struct energy_options {
     const char *cache_folder; /* may be NULL */
 };
 
-/* A zeroed barrier asks for no pause. */
-struct pause_barrier {
-    long step;       /* 0 for none */
-    bool taken;      /* all hosts wait */
-    int misses;      /* steps that were chosen without success */
-    double gather_s; /* when the first host was seen waiting; 0 until one is */
-};
-
 /* What site_link.c keeps. */
 struct site_link {
     bool in_site;
     struct site_order site_order;
     int curve_order; /* the plan whose curve is claimed, or 0 */
     struct pause_barrier pause_barrier;
+    struct stop_timer stop_timer;
     double polled_s, renews_s;
 };
 

@@ -2,10 +2,8 @@
 #include <math.h>
 
 #include "session/energy_control.h"
+#include "site/demand.h"
 
-enum { DOUBLINGS_MAX = 6, GATHER_STEPS = 2 };
-
-#define GATHER_S 10 /* on top of those steps, from the first host that waits to the last */
 #define RENEWAL_S (PAUSE_LIFE_S / 10.0)
 
 static struct job_cap find_cap(const struct rank_table *table)
@@ -90,39 +88,33 @@ static bool is_pause_due(const struct rank_table *table)
     return asked;
 }
 
-/*
- * A pause stops all of a job's hosts before the same step, so that none is left waiting in a
- * collective. If one is past that step, or never reaches it, the others resume and a later step is
- * chosen.
- */
-static void advance_barrier(struct pause_barrier *barrier, const struct rank_table *table,
-                            double step_s, double trip_s, double now_s)
+static struct job_hosts find_hosts(const struct energy_control *control)
 {
-    long furthest = 0;
-    int waiting = 0;
+    const struct rank_table *table = control->table;
+    struct job_hosts hosts = {table->size, .step_s = usual_step_s(control),
+                              .trip_s = round_trip_s(control)};
 
     for (int i = 0; i < table->size; i++) {
-        const struct cap_status *cap_status = &table->ranks[i].cap_status;
+        const struct cap_status *status = &table->ranks[i].cap_status;
 
-        furthest = cap_status->next_step > furthest ? cap_status->next_step : furthest;
-        waiting += cap_status->waiting && cap_status->next_step == barrier->step;
+        hosts.furthest = status->next_step > hosts.furthest ? status->next_step : hosts.furthest;
+        hosts.waiting +=
+            status->waiting && status->next_step == control->site_link.pause_barrier.step;
     }
-    barrier->taken = waiting == table->size;
-    if (barrier->taken)
-        barrier->misses = 0;
-    if (barrier->taken || waiting == 0)
-        barrier->gather_s = 0;
-    else if (barrier->gather_s == 0)
-        barrier->gather_s = now_s;
+    return hosts;
+}
 
-    bool overdue = barrier->gather_s > 0 &&
-                   now_s - barrier->gather_s > GATHER_S + GATHER_STEPS * fmax(step_s, 0);
-    if (barrier->step && furthest <= barrier->step && !overdue)
-        return;
+static struct job_pace find_pace(const struct energy_control *control)
+{
+    const struct rank_table *table = control->table;
+    struct job_pace pace = {control->steps, 1, control->site_link.pause_barrier.step != 0};
 
-    long lead = 1 + (step_s > 0 ? (long)lesser(trip_s / step_s, LEAD_STEPS_MAX) : 0);
-    int misses = barrier->step ? min_int(barrier->misses + 1, DOUBLINGS_MAX) : 0;
-    *barrier = (struct pause_barrier){.step = furthest + (lead << misses), .misses = misses};
+    for (int i = 0; i < table->size; i++) {
+        struct power_cap cap = table->ranks[i].cap_status.power_cap;
+
+        pace.speed = lesser(pace.speed, assumed_speed(cap.limit_w, cap.top_w));
+    }
+    return pace;
 }
 
 /* Returns whether the site order changed. */
@@ -130,18 +122,22 @@ static bool claim_pause(struct energy_control *control, double now_s)
 {
     struct pause_barrier *barrier = &control->site_link.pause_barrier;
     struct site_order *order = &control->site_link.site_order;
+    struct stop_timer *timer = &control->site_link.stop_timer;
+    struct job_hosts hosts = find_hosts(control);
     bool willing = control->options.pausable && !*control->stop_reason;
 
     if (willing && is_pause_due(control->table))
-        advance_barrier(barrier, control->table, usual_step_s(control), round_trip_s(control),
-                        now_s);
+        pause_barrier_advance(barrier, hosts, now_s);
     else
         *barrier = (struct pause_barrier){0};
+    if (willing)
+        stop_timer_observe(timer, find_pace(control), hosts, now_s);
 
     bool changed = order->claims.pausable != willing || order->claims.paused != barrier->taken ||
-                   order->pause_step != barrier->step;
+                   order->claims.stop_s != timer->stop_s || order->pause_step != barrier->step;
     order->claims.pausable = willing;
     order->claims.paused = barrier->taken;
+    order->claims.stop_s = timer->stop_s;
     order->pause_step = barrier->step;
     return changed;
 }

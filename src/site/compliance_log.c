@@ -13,7 +13,7 @@ struct site_sample site_sample_of(const struct coordinator *coordinator, double 
                                  .target_w = coordinator->limits_w[SITE],
                                  .committed_w = coordinator_committed_w(coordinator),
                                  .measured_w = site->other_w,
-                                 .shortfall_w = coordinator->shortage.shortfall_w};
+                                 .shortfall_w = coordinator->pauses.shortfall_w};
 
     for (int node = 0; node < site->names.count; node++) {
         const struct node_state *state = &coordinator->states[node];

@@ -14,6 +14,7 @@ bool coordinator_open(struct coordinator *coordinator, struct error *error)
     coordinator->movable = NEW(arena, bool, site->names.count);
     coordinator->limits_w = NEW(arena, double, site->limit_count);
     coordinator->loads_w = NEW(arena, double, site->limit_count);
+    other_loads_open(&coordinator->others, site->limit_count, arena);
     coordinator->shared_s = NAN;
     return !arena->failed || fail_memory(error);
 }
@@ -30,12 +31,23 @@ void coordinator_receive(struct coordinator *coordinator, int node,
     node_receive(&coordinator->states[node], report, coordinator->revision, now_s);
 }
 
-void coordinator_lead(struct coordinator *coordinator, long revision,
-                      const struct node_bounds *bounds, double wait_s, double now_s)
+void coordinator_hand_over(const struct coordinator *coordinator, struct handover handover)
 {
     for (int node = 0; node < coordinator->site->names.count; node++)
+        handover.bounds[node] = coordinator->states[node].bounds;
+    for (int i = 0; i < coordinator->site->limit_count; i++)
+        handover.meters[i] = site_meter_record(&coordinator->others.meters[i],
+                                               coordinator->others.loads[i].stated_w);
+}
+
+void coordinator_lead(struct coordinator *coordinator, long revision, struct handover handover,
+                      double wait_s, double now_s)
+{
+    for (int i = 0; i < coordinator->site->limit_count; i++)
+        coordinator->others.meters[i].inherited = handover.meters[i];
+    for (int node = 0; node < coordinator->site->names.count; node++)
         if (!node_is_retired(&coordinator->site->nodes[node]))
-            node_inherit(&coordinator->states[node], &bounds[node], now_s);
+            node_inherit(&coordinator->states[node], &handover.bounds[node], now_s);
     coordinator->role = LEADING;
     coordinator->revision = revision;
     coordinator->raises_from_s = now_s + wait_s;
@@ -72,23 +84,31 @@ static bool find_movable(struct coordinator *coordinator, double now_s)
     return changed;
 }
 
-static bool share(struct coordinator *coordinator, double now_s, struct error *error)
+static bool share(struct coordinator *coordinator, const struct target_ramp *target, double now_s,
+                  struct error *error)
 {
     const struct site *site = coordinator->site;
     double swap_w = coordinator->role == LEADING ? SWAP_S * coordinator->ramp_w_per_s : INFINITY;
+    struct job_sources sources = {site,
+                                  coordinator->terms,
+                                  coordinator->states,
+                                  coordinator->movable,
+                                  coordinator->others.counted_w,
+                                  now_s};
     struct job_list list;
 
     if (!isnan(coordinator->shared_s))
         throughput_loss_add(&coordinator->list, coordinator->states, coordinator->role == OBSERVING,
-                            coordinator->limits_w[SITE] < site->limits[SITE].power_w,
+                            curtailment_at(target->curtailments, target->at_s),
                             now_s - coordinator->shared_s);
     coordinator->shared_s = now_s;
-    if (!job_list_build(&list, site, coordinator->states, coordinator->movable, coordinator->terms,
-                        error) ||
-        !share_out(&list, site, coordinator->limits_w, swap_w, &coordinator->shortage, error)) {
+    if (!job_list_build(&list, &sources, error) ||
+        !pauses_plan(&list, target, &coordinator->pauses, error) ||
+        !share_out(&list, site, coordinator->limits_w, swap_w, &coordinator->broke_floors, error)) {
         job_list_free(&list);
         return false;
     }
+    coordinator->lowest_w = target_ramp_lowest_w(target, coordinator->pauses.ahead_s);
     throughput_loss_carry(&coordinator->list, &list, &coordinator->ended);
     job_list_free(&coordinator->list);
     coordinator->list = list;
@@ -113,11 +133,11 @@ static bool load_bounds(struct coordinator *coordinator)
     const struct site *site = coordinator->site;
     bool fit = true;
 
-    memset(coordinator->loads_w, 0, site->limit_count * sizeof *coordinator->loads_w);
-    coordinator->loads_w[SITE] = site->other_w;
+    memcpy(coordinator->loads_w, coordinator->others.counted_w,
+           site->limit_count * sizeof *coordinator->loads_w);
     for (int node = 0; node < site->names.count; node++) {
         struct node_state *state = &coordinator->states[node];
-        double load_w = node_bound_w(state, site->nodes[node].safe_w) + site->nodes[node].other_w;
+        double load_w = node_bound_w(state, site->nodes[node].safe_w);
 
         prepare_renewal(state, coordinator->movable[node]);
         FOR_LIMITS_OF_NODE(site, node, i)
@@ -128,13 +148,23 @@ static bool load_bounds(struct coordinator *coordinator)
     return fit;
 }
 
+static void ask_to_pause(struct coordinator *coordinator, const struct site_job *job, double now_s)
+{
+    for (const struct job_gpu *member = job->members; member; member = member->next) {
+        struct node_gpu_state *gpu = &coordinator->states[member->node].gpus[member->gpu];
+
+        gpu->wants_pause = job->pause;
+        if (!gpu->pause)
+            gpu->asked_s = now_s;
+    }
+}
+
 static void lower(struct coordinator *coordinator, const struct site_job *job)
 {
     for (const struct job_gpu *member = job->members; member; member = member->next) {
         struct node_gpu_state *gpu = &coordinator->states[member->node].gpus[member->gpu];
 
         gpu->next_w = min_int(gpu->next_w, job->share_w);
-        gpu->wants_pause = job->pause;
     }
 }
 
@@ -183,22 +213,36 @@ static void raise_job(struct coordinator *coordinator, const struct site_job *jo
             return;
 }
 
-/* While nothing may rise, nothing is lowered to make room for it either. */
-bool coordinator_plan(struct coordinator *coordinator, double target_w, double now_s,
-                      struct error *error)
+static bool is_share_due(const struct coordinator *coordinator, const struct target_ramp *target,
+                         double now_s)
 {
+    return target->target_w < coordinator->limits_w[SITE] ||
+           target_ramp_lowest_w(target, coordinator->pauses.ahead_s) < coordinator->lowest_w ||
+           !(now_s - coordinator->shared_s < report_period_s(coordinator->lifetime_s));
+}
+
+/* While nothing may rise, nothing is lowered to make room for it either. */
+bool coordinator_plan(struct coordinator *coordinator, const struct target_ramp *target,
+                      double now_s, struct error *error)
+{
+    const struct site *site = coordinator->site;
     const struct job_list *list = &coordinator->list;
-    bool is_due = find_movable(coordinator, now_s) || target_w < coordinator->limits_w[SITE] ||
-                  !(now_s - coordinator->shared_s < report_period_s(coordinator->lifetime_s));
+    struct site_view view = {site, coordinator->states, coordinator->lifetime_s,
+                             coordinator->ramp_w_per_s};
+    bool is_due = other_loads_update(&coordinator->others, view, now_s);
     bool may_raise = now_s >= coordinator->raises_from_s;
 
-    for (int i = 0; i < coordinator->site->limit_count; i++)
-        coordinator->limits_w[i] = i == SITE ? target_w : coordinator->site->limits[i].power_w;
-    bool shared = !is_due || coordinator->role == STANDING_BY || share(coordinator, now_s, error);
+    is_due |= find_movable(coordinator, now_s) || is_share_due(coordinator, target, now_s);
+    for (int i = 0; i < site->limit_count; i++)
+        coordinator->limits_w[i] = i == SITE ? target->target_w : site->limits[i].power_w;
+    bool shared =
+        !is_due || coordinator->role == STANDING_BY || share(coordinator, target, now_s, error);
     bool fit = load_bounds(coordinator);
-    if (!shared || coordinator->role != LEADING || (fit && !may_raise))
+    if (!shared || coordinator->role != LEADING)
         return shared;
     for (int job = 0; job < list->names.count; job++)
+        ask_to_pause(coordinator, &list->jobs[job], now_s);
+    for (int job = 0; (may_raise || !fit) && job < list->names.count; job++)
         lower(coordinator, &list->jobs[job]);
     for (int job = 0; may_raise && job < list->names.count; job++)
         raise_job(coordinator, &list->jobs[job]);

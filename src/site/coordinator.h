@@ -8,18 +8,20 @@
  */
 #pragma once
 
-#include "site/curtailment.h"
+#include "site/other_loads.h"
+#include "site/pausing.h"
 #include "site/sharing.h"
 
 enum coordinator_role { STANDING_BY, LEADING, OBSERVING };
 
-/* Initialise the first five fields, and zero the rest. */
+/* Initialise the first five fields and any terms for meters, and zero the rest. */
 struct coordinator {
     const struct site *site;
     const struct job_terms *terms;
     double lifetime_s;   /* a grant's lifetime */
     double ramp_w_per_s; /* may be INFINITY */
     enum coordinator_role role;
+    struct other_loads others;
 
     struct arena arena;
     struct node_state *states; /* by node */
@@ -29,8 +31,10 @@ struct coordinator {
     double raises_from_s;
 
     struct job_list list;
-    struct shortage shortage;
+    struct pause_plan pauses;
+    bool broke_floors;
     double shared_s;
+    double lowest_w; /* the target's, as far ahead as pauses look, when power was last shared */
     struct ended_jobs ended;
 };
 
@@ -41,17 +45,25 @@ void coordinator_close(struct coordinator *coordinator);
 void coordinator_receive(struct coordinator *coordinator, int node,
                          const struct node_report *report, double now_s);
 
-/* `bounds` are by node. No limit rises for `wait_s`, by when all earlier grants have expired. */
-void coordinator_lead(struct coordinator *coordinator, long revision,
-                      const struct node_bounds *bounds, double wait_s, double now_s);
+/* What one leader leaves to the next. */
+struct handover {
+    struct node_bounds *bounds;  /* by node */
+    struct meter_record *meters; /* by limit */
+};
+
+void coordinator_hand_over(const struct coordinator *coordinator, struct handover handover);
+
+/* No limit rises for `wait_s`, by when all earlier grants have expired. */
+void coordinator_lead(struct coordinator *coordinator, long revision, struct handover handover,
+                      double wait_s, double now_s);
 void coordinator_stand_by(struct coordinator *coordinator);
 
 /* Stops the target from ramping up while no limit may rise, so it later starts from the load. */
 void coordinator_hold_ramp(const struct coordinator *coordinator, struct target_ramp *ramp,
                            double now_s);
 
-bool coordinator_plan(struct coordinator *coordinator, double target_w, double now_s,
-                      struct error *error);
+bool coordinator_plan(struct coordinator *coordinator, const struct target_ramp *target,
+                      double now_s, struct error *error);
 
 bool coordinator_needs_record(const struct coordinator *coordinator);
 

@@ -12,26 +12,49 @@
 
 #define LEAD_S 2 /* the time for limits to be set, and for readings to show it */
 
-const struct curtailment *curtailment_at(const struct curtailments *curtailments, double at_s)
+int curtailments_find(const struct curtailments *curtailments, double at_s)
 {
-    for (int i = 0; i < curtailments->count && curtailments->items[i].start_s <= at_s; i++)
-        if (at_s < curtailments->items[i].end_s)
-            return &curtailments->items[i];
-    return NULL;
+    int low = 0, high = curtailments->count;
+
+    while (low < high) {
+        int middle = (low + high) / 2;
+        if (curtailments->items[middle].end_s <= at_s)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
-/* The highest target that can ramp down to each later curtailment, and up from each earlier one. */
-static double find_envelope_w(const struct target_ramp *ramp,
-                              const struct curtailments *curtailments, double now_s)
+const struct curtailment *curtailment_at(const struct curtailments *curtailments, double at_s)
 {
-    double envelope_w = ramp->budget_w;
+    int i = curtailments_find(curtailments, at_s);
 
-    for (int i = 0; i < curtailments->count; i++) {
-        const struct curtailment *item = &curtailments->items[i];
-        double away_s = greater(item->start_s - LEAD_S - now_s, now_s - item->end_s);
+    return i < curtailments->count && curtailments->items[i].start_s <= at_s
+               ? &curtailments->items[i]
+               : NULL;
+}
 
-        envelope_w =
-            lesser(envelope_w, item->limit_w + (away_s > 0 ? away_s * ramp->ramp_w_per_s : 0));
+static double ramp_over_w(const struct target_ramp *ramp, double seconds)
+{
+    return seconds > 0 ? seconds * ramp->ramp_w_per_s : 0;
+}
+
+/*
+ * The highest target that can ramp down to each later curtailment, and up from each earlier one,
+ * and that can be held from now until `until_s`.
+ */
+static double find_envelope_w(const struct target_ramp *ramp, double until_s)
+{
+    const struct curtailments *all = ramp->curtailments;
+    double envelope_w = ramp->budget_w, reach_s = ramp->budget_w / ramp->ramp_w_per_s;
+
+    for (int i = curtailments_find(all, ramp->at_s - reach_s);
+         i < all->count && all->items[i].start_s - LEAD_S <= until_s + reach_s; i++) {
+        const struct curtailment *item = &all->items[i];
+        double away_s = greater(item->start_s - LEAD_S - until_s, ramp->at_s - item->end_s);
+
+        envelope_w = lesser(envelope_w, item->limit_w + ramp_over_w(ramp, away_s));
     }
     return envelope_w;
 }
@@ -39,14 +62,21 @@ static double find_envelope_w(const struct target_ramp *ramp,
 double target_ramp_step(struct target_ramp *ramp, const struct curtailments *curtailments,
                         double now_s)
 {
-    double envelope_w = find_envelope_w(ramp, curtailments, now_s);
     double step_w = ramp->at_s == 0 || isinf(ramp->ramp_w_per_s)
                         ? INFINITY
-                        : greater(now_s - ramp->at_s, 0) * ramp->ramp_w_per_s;
+                        : ramp_over_w(ramp, now_s - ramp->at_s);
 
     ramp->at_s = now_s;
-    ramp->target_w = clamp(envelope_w, ramp->target_w - step_w, ramp->target_w + step_w);
+    ramp->curtailments = curtailments;
+    ramp->target_w =
+        clamp(find_envelope_w(ramp, now_s), ramp->target_w - step_w, ramp->target_w + step_w);
     return ramp->target_w;
+}
+
+double target_ramp_lowest_w(const struct target_ramp *ramp, double ahead_s)
+{
+    return clamp(find_envelope_w(ramp, ramp->at_s + ahead_s),
+                 ramp->target_w - ramp_over_w(ramp, ahead_s), ramp->target_w);
 }
 
 /* From one edge to the next. The last is never taken. */

@@ -16,6 +16,9 @@ struct curtailments {
     bool of_whole_site;        /* the limits are for the meter, and so cover cooling and the like */
 };
 
+/* The index of the first that ends after `at_s`, or their count. */
+int curtailments_find(const struct curtailments *curtailments, double at_s);
+
 /* The one in force, or NULL. */
 const struct curtailment *curtailment_at(const struct curtailments *curtailments, double at_s);
 
@@ -31,7 +34,8 @@ bool curtailments_lower(const struct curtailments *first, const struct curtailme
 /* Initialise the budget and the ramp rate, which may be INFINITY. */
 struct target_ramp {
     double budget_w, ramp_w_per_s;
-    double target_w, at_s; /* 0 before the first step */
+    double target_w, at_s;                   /* 0 before the first step */
+    const struct curtailments *curtailments; /* as of the latest step */
 };
 
 /*
@@ -40,6 +44,9 @@ struct target_ramp {
  */
 double target_ramp_step(struct target_ramp *ramp, const struct curtailments *curtailments,
                         double now_s);
+
+/* The lowest that the target will be in the next `ahead_s`. Call it straight after a step. */
+double target_ramp_lowest_w(const struct target_ramp *ramp, double ahead_s);
 
 enum { GRID_LIMITS_MAX = 200000 };
 

@@ -24,9 +24,10 @@ bool election_open(struct election *election, struct error *error)
     struct coordinator *coordinator = election->coordinator;
 
     election->tried_s = election->holds_until_s = -INFINITY;
-    election->record.bounds =
-        NEW(&coordinator->arena, struct node_bounds, coordinator->site->names.count);
-    return election->record.bounds || fail_memory(error);
+    election->record.handover = (struct handover){
+        NEW(&coordinator->arena, struct node_bounds, coordinator->site->names.count),
+        NEW(&coordinator->arena, struct meter_record, coordinator->site->limit_count)};
+    return !coordinator->arena.failed || fail_memory(error);
 }
 
 bool election_holds(const struct election *election)
@@ -82,7 +83,7 @@ static void try_to_lead(struct election *election)
         return;
     record->lifetime_s = greater(record->lifetime_s, coordinator->lifetime_s);
     if (store_record(election, holds_s_of(election)))
-        coordinator_lead(coordinator, record->origin + record->revision, record->bounds,
+        coordinator_lead(coordinator, record->origin + record->revision, record->handover,
                          record->lifetime_s, now_of(election));
 }
 
@@ -92,8 +93,7 @@ static void renew(struct election *election, double holds_s)
 
     if ((election->in_doubt && !load_record(election, false)) || coordinator->role != LEADING)
         return;
-    for (int node = 0; node < coordinator->site->names.count; node++)
-        election->record.bounds[node] = coordinator->states[node].bounds;
+    coordinator_hand_over(coordinator, election->record.handover);
     if (now_of(election) >= coordinator->raises_from_s)
         election->record.lifetime_s = coordinator->lifetime_s;
     coordinator_note_record(coordinator, store_record(election, holds_s));
@@ -120,8 +120,8 @@ bool election_round(struct election *election, struct error *error)
     if (is_due && coordinator->role == STANDING_BY)
         try_to_lead(election);
 
-    double target_w = election->io.target_w(election->io.self);
-    if (!coordinator_plan(coordinator, target_w, now_of(election), error))
+    const struct target_ramp *target = election->io.step_target(election->io.self);
+    if (!coordinator_plan(coordinator, target, now_of(election), error))
         return false;
     if (coordinator->role == LEADING &&
         (is_due || (!election->in_doubt && coordinator_needs_record(coordinator))))

@@ -14,9 +14,9 @@ struct leader_record {
     long revision; /* in the store; 0 if there is no record */
     long origin;   /* added to the revision in grants, to outrank those of a lost store */
     long holder;
-    double holds_s;             /* how long the holder leads; 0 once it has resigned */
-    double lifetime_s;          /* the longest lifetime of any grant that may still be in force */
-    struct node_bounds *bounds; /* by node */
+    double holds_s;    /* how long the holder leads; 0 once it has resigned */
+    double lifetime_s; /* the longest lifetime of any grant that may still be in force */
+    struct handover handover;
 };
 
 /* Access to the clock, the target, the store and the nodes. Tests supply their own. */
@@ -25,9 +25,9 @@ struct election_io {
     double (*now_s)(void *self);
 
     /* Called once in each round, after any takeover, which may have changed the site's terms. */
-    double (*target_w)(void *self);
+    const struct target_ramp *(*step_target)(void *self);
 
-    /* Fills `record->bounds` only if `with_bounds` is set, as it is just before a takeover. */
+    /* Fills `record->handover` only if `with_bounds` is set, as it is just before a takeover. */
     bool (*read)(void *self, struct leader_record *record, bool with_bounds, struct error *error);
 
     /* Succeeds only if the store still has `record->revision`, and then updates that field. */

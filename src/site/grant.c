@@ -21,6 +21,7 @@ void job_claims_merge(struct job_claims *all, const struct job_claims *more)
 
     merged.pausable = all->pausable || more->pausable;
     merged.paused = all->paused || more->paused;
+    merged.stop_s = greater(all->stop_s, more->stop_s);
     *all = merged;
 }
 

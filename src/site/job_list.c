@@ -8,6 +8,7 @@ struct builder {
     struct job_list *list;
     const struct site *site;
     struct job_gpu *free_member;
+    double now_s;
 };
 
 /* The innermost limit that holds both of these. A limit comes after all those that hold it. */
@@ -58,6 +59,8 @@ static void add_gpu(struct builder *builder, struct site_job *job, const struct 
     job->top_w = min_int(job->top_w, reported->top_w);
     job->held_w = min_int(job->held_w, state->gpus[gpu].granted_w);
     job->demand_w = max_int(job->demand_w, state->gpus[gpu].demand.limit_w);
+    if (state->gpus[gpu].pause)
+        job->asked_for_s = greater(job->asked_for_s, builder->now_s - state->gpus[gpu].asked_s);
     job->power_w += (reported->power_w - job->power_w) / job->gpus;
 }
 
@@ -84,9 +87,12 @@ static double add_node(struct builder *builder, const struct node_state *state, 
     return listed_w;
 }
 
-bool job_list_build(struct job_list *list, const struct site *site, const struct node_state *states,
-                    const bool *movable, const struct job_terms *terms, struct error *error)
+bool job_list_build(struct job_list *list, const struct job_sources *sources, struct error *error)
 {
+    const struct site *site = sources->site;
+    const struct job_terms *terms = sources->terms;
+    const struct node_state *states = sources->states;
+    const bool *movable = sources->movable;
     size_t most_jobs = 0, most_gpus = 0;
 
     for (int node = 0; node < site->names.count; node++) {
@@ -95,12 +101,12 @@ bool job_list_build(struct job_list *list, const struct site *site, const struct
     }
     *list = (struct job_list){0};
     list->jobs = NEW(&list->arena, struct site_job, most_jobs);
-    list->fixed_w = NEW(&list->arena, double, site->limit_count);
-    struct builder builder = {list, site, NEW(&list->arena, struct job_gpu, most_gpus)};
+    list->fixed_w = CLONE(&list->arena, sources->other_w, site->limit_count);
+    struct builder builder = {list, site, NEW(&list->arena, struct job_gpu, most_gpus),
+                              sources->now_s};
     if (list->arena.failed)
         return fail_memory(error);
 
-    list->fixed_w[SITE] = site->other_w;
     for (int node = 0; node < site->names.count; node++) {
         double listed_w = movable[node] ? add_node(&builder, &states[node], node) : 0;
         double bound_w = node_bound_w(&states[node], site->nodes[node].safe_w);
@@ -108,7 +114,7 @@ bool job_list_build(struct job_list *list, const struct site *site, const struct
         if (isnan(listed_w))
             return fail_memory(error);
         FOR_LIMITS_OF_NODE(site, node, i)
-            list->fixed_w[i] += site->nodes[node].other_w + bound_w - listed_w;
+            list->fixed_w[i] += bound_w - listed_w;
     }
     for (struct site_job *job = list->jobs; job < list->jobs + list->names.count; job++) {
         int term = names_find(&terms->names, job->name);

@@ -34,6 +34,7 @@ struct site_job {
     struct power_point points[DEMAND_POINTS_MAX];
     int share_w, goal_w; /* its share now, and the share that it is moving towards */
     bool pause;
+    double asked_for_s; /* how long it has been asked to pause already */
     struct throughput_loss loss;
 };
 
@@ -45,9 +46,17 @@ struct job_list {
     double *fixed_w;       /* by limit: the load that belongs to no listed GPU */
 };
 
-/* Lists only the GPUs that are on `movable` nodes and are not stuck. */
-bool job_list_build(struct job_list *list, const struct site *site, const struct node_state *states,
-                    const bool *movable, const struct job_terms *terms, struct error *error);
+struct job_sources {
+    const struct site *site;
+    const struct job_terms *terms;
+    const struct node_state *states;
+    const bool *movable;   /* by node */
+    const double *other_w; /* by limit */
+    double now_s;
+};
+
+/* Lists only the GPUs that are on movable nodes and are not stuck. */
+bool job_list_build(struct job_list *list, const struct job_sources *sources, struct error *error);
 void job_list_free(struct job_list *list);
 
 /* Adds `each_w` for each of a job's GPUs to the loads of the limits that hold it. */

@@ -8,22 +8,7 @@
  */
 #pragma once
 
-#include "site/grant.h"
-
-/* The highest power limit that a GPU can use, from its readings. It starts zeroed. */
-struct demand {
-    int limit_w;
-    double peak_w, seen_s, limited_until_s;
-};
-
-enum { DEMAND_POINTS_MAX = JOB_POINTS_MAX + 2 };
-
-/*
- * A job's throughput against the limit of each of its GPUs, from `least_w` to `demand_w`. It has
- * the job's own shape if that claims one, and otherwise an assumed one.
- */
-struct power_curve demand_curve(const struct job_claims *claims, int least_w, int demand_w,
-                                struct power_point points[static DEMAND_POINTS_MAX]);
+#include "site/demand.h"
 
 /* The bounds of a node's GPUs, as one leader leaves them to the next. */
 struct node_bounds {
@@ -35,6 +20,7 @@ struct node_gpu_state {
     int granted_w;
     int next_w; /* for the coming grant; never above the bound */
     bool pause, wants_pause;
+    double asked_s; /* when the pause was first granted */
     struct demand demand;
 };
 
@@ -65,6 +51,10 @@ void node_inherit(struct node_state *state, const struct node_bounds *record, do
 
 /* The sum of its GPUs' bounds, or `safe_w` while they are unknown. */
 double node_bound_w(const struct node_state *state, double safe_w);
+
+enum {
+    SILENT_PERIODS = 3
+}; /* without a report, after which a node no longer counts as reporting */
 
 bool node_is_reporting(const struct node_state *state, double lifetime_s, double now_s);
 

@@ -6,14 +6,11 @@
 #include "site/sharing.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "site/allocation/allocation.h"
 
 enum { SURPLUS_ROUNDS = 3 };
-
-#define PAUSED_SHARE 0.7 /* of its lowest limit: what a GPU is expected to draw when paused */
 
 struct sharer {
     struct site_job *jobs;
@@ -22,38 +19,6 @@ struct sharer {
     const double *limits_w;
     double *least_w, *loads_w; /* by limit, fixed loads included */
 };
-
-static int by_weight(const void *a, const void *b)
-{
-    const struct site_job *x = *(struct site_job *const *)a, *y = *(struct site_job *const *)b;
-
-    return x->term.weight != y->term.weight ? COMPARE(x->term.weight, y->term.weight)
-                                            : strcmp(x->name, y->name);
-}
-
-/* Pauses the lowest weights first. Each choice depends only on earlier ones, so none oscillates. */
-static bool pause_jobs(const struct sharer *sharer, double *shortfall_w, struct error *error)
-{
-    SCRATCH(scratch);
-    struct site_job **pausable = NEW(&scratch, struct site_job *, sharer->count);
-    int count = 0;
-
-    if (!pausable)
-        return fail_memory(error);
-    for (struct site_job *job = sharer->jobs; job < sharer->jobs + sharer->count; job++)
-        if (job->claims.pausable)
-            pausable[count++] = job;
-    qsort((void *)pausable, count, sizeof *pausable, by_weight);
-    for (int i = 0; i < count && *shortfall_w > 0; i++) {
-        struct site_job *job = pausable[i];
-        bool measured = job->claims.paused && !isnan(job->power_w);
-        double idle_w = measured ? lesser(job->power_w, job->least_w) : PAUSED_SHARE * job->least_w;
-
-        job->pause = true;
-        *shortfall_w = greater(*shortfall_w - job->gpus * (job->least_w - idle_w), 0);
-    }
-    return true;
-}
 
 static void describe_job(const struct site_job *job, struct power_point *points,
                          struct fleet_job *described)
@@ -223,7 +188,7 @@ static void limit_swap(const struct sharer *sharer, double swap_w, double *taken
 }
 
 bool share_out(struct job_list *list, const struct site *site, const double *limits_w,
-               double swap_w, struct shortage *shortage, struct error *error)
+               double swap_w, bool *broke_floors, struct error *error)
 {
     SCRATCH(scratch);
     struct sharer sharer = {list->jobs,
@@ -241,11 +206,7 @@ bool share_out(struct job_list *list, const struct site *site, const double *lim
         job->share_w = job->least_w;
         job_add_load(job, site, job->least_w, sharer.least_w);
     }
-    double beyond_w = greater(sharer.least_w[SITE] - limits_w[SITE], 0);
-    *shortage = (struct shortage){beyond_w, beyond_w, false};
-    if (beyond_w > 0 && !pause_jobs(&sharer, &shortage->shortfall_w, error))
-        return false;
-    if (beyond_w == 0 && sharer.count > 0) {
+    if (sharer.least_w[SITE] <= limits_w[SITE] && sharer.count > 0) {
         if (!allocate(&sharer, list->fixed_w, error))
             return false;
         trim_to_racks(&sharer);
@@ -253,7 +214,8 @@ bool share_out(struct job_list *list, const struct site *site, const double *lim
         if (isfinite(swap_w))
             limit_swap(&sharer, swap_w, spare_w);
     }
+    *broke_floors = false;
     for (const struct site_job *job = sharer.jobs; job < end; job++)
-        shortage->broke_floors |= job_throughput(job, job->share_w + 1) < job->term.floor;
+        *broke_floors |= job_throughput(job, job->share_w + 1) < job->term.floor;
     return true;
 }

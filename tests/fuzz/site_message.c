@@ -13,17 +13,21 @@ static void coordinate(const struct site *site, struct node_report *report)
 {
     static const struct job_terms terms;
     struct coordinator coordinator = {site, &terms, 10, 50, .role = STANDING_BY};
+    struct target_ramp target = {BUDGET_W, .ramp_w_per_s = 50};
+    struct curtailments events = {1, &(struct curtailment){60, 120, 10}, false};
     struct grant grant = {0};
     struct error error;
 
     fuzz_require(coordinator_open(&coordinator, &error));
-    coordinator_lead(&coordinator, 1, &(struct node_bounds){0}, 0, 0);
+    coordinator_lead(&coordinator, 1,
+                     (struct handover){&(struct node_bounds){0}, &(struct meter_record){0}}, 0, 0);
     for (int second = 0; second < 3; second++, report->sent_s++) {
         double held_w = 0, granted_w = 0;
 
         report->taken = grant.id;
         coordinator_receive(&coordinator, 0, report, second);
-        fuzz_require(coordinator_plan(&coordinator, BUDGET_W, second, &error));
+        target_ramp_step(&target, &events, second);
+        fuzz_require(coordinator_plan(&coordinator, &target, second, &error));
         coordinator_note_record(&coordinator, true);
         if (!coordinator_grant(&coordinator, 0, second, &grant))
             continue;
@@ -57,7 +61,8 @@ void fuzz_file(const char *path)
     json_t *message = json_load_file(path, 0, NULL);
     struct site site = {&(struct fleet_limit){"site", BUDGET_W, NO_LIMIT}, 1,
                         .nodes = &(struct site_node){400, 0, SITE}};
-    struct leader_record leader_record = {.bounds = &(struct node_bounds){0}};
+    struct leader_record leader_record = {
+        .handover = {&(struct node_bounds){0}, &(struct meter_record){0}}};
     static struct node_report report;
     DOCUMENT(document, NOWHERE, NULL);
     struct grant grant;
@@ -70,7 +75,7 @@ void fuzz_file(const char *path)
         held_grants_accept(
             &(struct held_grants){.incarnation = grant.incarnation, .count = grant.gpu_count},
             &grant, grant.sent_s);
-    read_leader_record(message, 1, &site.names, &leader_record, &error);
+    read_leader_record(message, 1, &site, &leader_record, &error);
     inherit(&site, message);
     describe_site(&document, message);
     fuzz_render(&document);

@@ -88,21 +88,30 @@ static void network_clear(struct virtual_site *site)
         free(site->packets[--site->packet_count].report);
 }
 
+/* Copies the handover too if `into` has room for it. */
 static void copy_leader_record(const struct virtual_site *site, struct leader_record *to,
-                               const struct leader_record *from, struct node_bounds *bounds)
+                               const struct leader_record *from, struct handover into)
 {
-    if (bounds)
-        memcpy(bounds, from->bounds, site->site.names.count * sizeof *bounds);
-    bounds = bounds ? bounds : to->bounds;
+    struct handover kept = into.bounds ? into : to->handover;
+
+    if (into.bounds) {
+        memcpy(into.bounds, from->handover.bounds, site->site.names.count * sizeof *into.bounds);
+        memcpy(into.meters, from->handover.meters, site->site.limit_count * sizeof *into.meters);
+    }
     *to = *from;
-    to->bounds = bounds;
+    to->handover = kept;
+}
+
+static struct handover room_in(struct stored_leader_record *stored)
+{
+    return (struct handover){stored->bounds, stored->meters};
 }
 
 static bool swap(struct virtual_site *site, const struct leader_record *record)
 {
     if (record->revision != site->stored.record.revision)
         return false;
-    copy_leader_record(site, &site->stored.record, record, site->stored.bounds);
+    copy_leader_record(site, &site->stored.record, record, room_in(&site->stored));
     site->stored.record.revision++;
     return true;
 }
@@ -129,7 +138,8 @@ static bool store_read(void *self, struct leader_record *record, bool with_bound
 
     if (!reach_store(self, error))
         return false;
-    copy_leader_record(site, record, &site->stored.record, with_bounds ? record->bounds : NULL);
+    copy_leader_record(site, record, &site->stored.record,
+                       with_bounds ? record->handover : (struct handover){0});
     return true;
 }
 
@@ -140,7 +150,7 @@ static bool store_write(void *self, struct leader_record *record, struct error *
     if (!reach_store(self, error))
         return false;
     if (draw_fault(site)) {
-        copy_leader_record(site, &site->delayed.record, record, site->delayed.bounds);
+        copy_leader_record(site, &site->delayed.record, record, room_in(&site->delayed));
         return fail(error, "the write is on its way");
     }
     if (!swap(site, record) || draw_fault(site))
@@ -194,7 +204,7 @@ void virtual_site_open(struct virtual_site *site)
     struct error error;
 
     assert_ok(site_check(&site->site, &error), &error);
-    site->stored.record.bounds = site->stored.bounds;
+    site->stored.record.handover = room_in(&site->stored);
     for (int node = 0; node < site->site.names.count; node++)
         node_start(site, node);
     site->coordinators[1].health = DOWN;
@@ -233,12 +243,12 @@ void node_start(struct virtual_site *site, int number)
     }
 }
 
-static double draw_w(const struct virtual_site *site, const struct virtual_gpu *gpu)
+double virtual_gpu_draw_w(const struct virtual_site *site, const struct virtual_gpu *gpu)
 {
-    const struct virtual_job *job = gpu->job < 0 || gpu->paused ? NULL : &site->jobs[gpu->job];
+    const struct virtual_job *job = gpu->job < 0 ? NULL : &site->jobs[gpu->job];
 
-    if (!job)
-        return IDLE_W;
+    if (!job || gpu->paused)
+        return job && job->paused_w > 0 ? job->paused_w : IDLE_W;
     return job->draws.count ? power_curve_at(&job->draws, gpu->limit_w)
                             : lesser(job->demand_w, gpu->limit_w);
 }
@@ -248,7 +258,7 @@ static bool is_pressing(const struct virtual_site *site, const struct virtual_gp
     struct virtual_gpu freer = *gpu;
 
     freer.limit_w++;
-    return draw_w(site, &freer) > draw_w(site, gpu);
+    return virtual_gpu_draw_w(site, &freer) > virtual_gpu_draw_w(site, gpu);
 }
 
 static void describe_gpu(const struct virtual_site *site, const struct virtual_node *node, int i,
@@ -271,7 +281,7 @@ static void describe_gpu(const struct virtual_site *site, const struct virtual_n
         .top_w = TOP_W,
         .ceiling_w =
             max_int(max_int(gpu->limit_w, gpu->setting_w), max_int(allowed_w, gpu->stored_w)),
-        .power_w = gpu->hung ? NAN : draw_w(site, gpu),
+        .power_w = gpu->hung ? NAN : virtual_gpu_draw_w(site, gpu),
         .at_limit = is_pressing(site, gpu),
         .stuck = gpu->hung,
     };
@@ -316,8 +326,10 @@ static bool follow_grant(struct virtual_site *site, struct virtual_node *node, i
     } else if (!gpu->setting_w) {
         gpu->stored_w = held_fallback_w(held_grant);
     }
-    gpu->paused = gpu->job >= 0 && site->jobs[gpu->job].claims.pausable &&
-                  held_grant_pauses(held_grant, now_s);
+
+    const struct virtual_job *job = gpu->job < 0 ? NULL : &site->jobs[gpu->job];
+    gpu->paused = job && job->claims.pausable && held_grant_pauses(held_grant, now_s) &&
+                  (job->steps.slowest_s == 0 || job->steps.barrier.taken);
     return acts || gpu->paused != was_paused;
 }
 
@@ -373,11 +385,12 @@ static double own_time_s(void *self)
     return clock_reads(coordinator->site, coordinator->clock);
 }
 
-static double step_target_w(void *self)
+static const struct target_ramp *step_target(void *self)
 {
     struct virtual_coordinator *it = self;
 
-    return target_ramp_step(&it->ramp, &it->site->curtailments, VIRTUAL_EPOCH_S + it->site->now_s);
+    target_ramp_step(&it->ramp, &it->site->curtailments, VIRTUAL_EPOCH_S + it->site->now_s);
+    return &it->ramp;
 }
 
 /* Only one may grant at a time, and for its first lifetime no limit above those that it found. */
@@ -409,9 +422,10 @@ void coordinator_start(struct virtual_site *site, int which)
         .site = site,
         .clock = draw_clock(site),
         .coordinator = {&site->site, &site->terms, site->lifetime_s, site->ramp_w_per_s,
-                        .role = site->observes ? OBSERVING : STANDING_BY},
+                        .role = site->observes ? OBSERVING : STANDING_BY,
+                        .others.terms = site->meter_terms},
         .election = {&it->coordinator,
-                     {it, own_time_s, step_target_w, store_read, store_write, send_grant},
+                     {it, own_time_s, step_target, store_read, store_write, send_grant},
                      .self = 1 + random_below(&site->random, INT32_MAX - 1)},
         .ramp = {site->limits[SITE].power_w, .ramp_w_per_s = site->ramp_w_per_s},
         .log = {site->limits[SITE].power_w, .window_s = 1},
@@ -442,6 +456,7 @@ static void run_coordinator(struct virtual_site *site, struct virtual_coordinato
     double at_s = VIRTUAL_EPOCH_S + site->now_s;
     struct error error;
 
+    virtual_meters_ask(site, &it->coordinator);
     if (it->coordinator.role != LEADING)
         it->term_began_s = site->now_s;
     assert_ok(election_round(&it->election, &error), &error);
@@ -468,12 +483,12 @@ static bool deliver(struct virtual_site *site, const struct packet *packet)
     return it->health != FROZEN;
 }
 
-double virtual_limits_w(const struct virtual_site *site, int limit)
+static double add_limits_w(const struct virtual_site *site, int limit, bool with_stated)
 {
     double sum_w = 0;
 
     for (int node = 0; node < site->site.names.count; node++) {
-        double node_w = site->listed[node].other_w;
+        double node_w = with_stated ? site->listed[node].other_w : 0;
 
         for (int gpu = 0; gpu < site->nodes[node].gpu_count; gpu++)
             node_w += site->nodes[node].gpus[gpu].limit_w;
@@ -483,16 +498,51 @@ double virtual_limits_w(const struct virtual_site *site, int limit)
     return sum_w;
 }
 
+double virtual_limits_w(const struct virtual_site *site, int limit)
+{
+    return add_limits_w(site, limit, true);
+}
+
 double virtual_draw_w(const struct virtual_site *site)
+{
+    return virtual_load_w(site, SITE);
+}
+
+/* What GPUs that cannot be cut hold above their safe shares, which a meter may have freed. */
+static double find_excused_w(struct virtual_site *site, int limit)
 {
     double sum_w = 0;
 
-    for (int node = 0; node < site->site.names.count; node++) {
-        sum_w += site->listed[node].other_w;
-        for (int gpu = 0; gpu < site->nodes[node].gpu_count; gpu++)
-            sum_w += draw_w(site, &site->nodes[node].gpus[gpu]);
+    for (int number = 0; number < site->site.names.count; number++) {
+        struct virtual_node *node = &site->nodes[number];
+
+        for (struct virtual_gpu *gpu = node->gpus; gpu < node->gpus + node->gpu_count; gpu++) {
+            double above_w = gpu->limit_w - site->listed[number].safe_w / node->gpu_count;
+
+            if (node->health != UP || gpu->hung)
+                gpu->excused_until_s = site->now_s + site->lifetime_s;
+            FOR_LIMITS_OF_NODE(&site->site, number, i)
+                sum_w += i == limit && site->now_s < gpu->excused_until_s ? greater(above_w, 0) : 0;
+        }
     }
     return sum_w;
+}
+
+static void check_metered_limit(struct virtual_site *site, const struct virtual_coordinator *leader,
+                                int limit)
+{
+    const struct virtual_meter *meter = &site->meters[limit];
+    double limit_w = site->limits[limit].power_w, other_w = virtual_other_w(site, limit);
+    double gpus_w = add_limits_w(site, limit, false), excused_w = find_excused_w(site, limit);
+    double faulty_s = meter->period_s > 0 ? site->now_s - meter->sound_s : 0;
+
+    assert_between(gpus_w + other_w, 0, limit_w + excused_w);
+    if (leader)
+        assert_between(other_w, 0, leader->coordinator.others.counted_w[limit] + 1e-6);
+    if (faulty_s > site->meter_terms.age_s + 3 * site->lifetime_s)
+        assert_between(virtual_limits_w(site, limit), 0, limit_w + excused_w);
+    site->freed_ticks += virtual_limits_w(site, limit) > limit_w;
+    site->excused_ticks += gpus_w + other_w > limit_w;
 }
 
 /* What a leader counts must be an upper bound too, since that is what a cut relies on. */
@@ -501,10 +551,13 @@ static void check_guarantee(struct virtual_site *site)
     const struct virtual_coordinator *leader = virtual_leader(site);
 
     for (int limit = 0; limit < site->site.limit_count && !site->observes; limit++)
-        assert_between(virtual_limits_w(site, limit), 0, site->limits[limit].power_w);
+        if (site->meter_terms.age_s > 0)
+            check_metered_limit(site, leader, limit);
+        else
+            assert_between(virtual_limits_w(site, limit), 0, site->limits[limit].power_w);
     if (leader)
-        assert_between(virtual_limits_w(site, SITE), 0,
-                       coordinator_committed_w(&leader->coordinator));
+        assert_between(add_limits_w(site, SITE, false) + leader->coordinator.others.counted_w[SITE],
+                       0, coordinator_committed_w(&leader->coordinator) + 1e-6);
 }
 
 void virtual_site_run(struct virtual_site *site, double seconds)
@@ -512,6 +565,10 @@ void virtual_site_run(struct virtual_site *site, double seconds)
     for (long ticks = lround(seconds / site->tick_s); ticks > 0; ticks--) {
         site->now_s += site->tick_s;
         network_deliver(site, deliver);
+        for (int job = 0; job < VIRTUAL_JOBS_MAX; job++)
+            if (site->jobs[job].steps.slowest_s > 0)
+                virtual_steps_run(site, job);
+        virtual_meters_run(site);
         for (int node = 0; node < site->site.names.count; node++)
             if (site->nodes[node].health == UP)
                 run_node(site, node);

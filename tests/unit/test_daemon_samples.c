@@ -164,27 +164,27 @@ static bool holds_all(json_t *written, json_t *sample) /* NOLINT(misc-no-recursi
 TEST(a_leader_record_has_every_nodes_bounds)
 {
     struct node_bounds bounds[3];
-    struct leader_record leader_record = {.bounds = bounds};
+    struct leader_record leader_record = {.handover.bounds = bounds};
     json_t *sample = load("site/mandate.json");
-    struct names nodes = {0};
+    struct site site = {0};
 
-    require(names_add(&nodes, "gpu001") == 0 && names_add(&nodes, "gpu002.hall") == 1 &&
-            names_add(&nodes, "absent") == 2);
-    assert_ok(read_leader_record(sample, 6, &nodes, &leader_record, &error), &error);
+    require(names_add(&site.names, "gpu001") == 0 && names_add(&site.names, "gpu002.hall") == 1 &&
+            names_add(&site.names, "absent") == 2);
+    assert_ok(read_leader_record(sample, 6, &site, &leader_record, &error), &error);
     assert_true(leader_record.origin == 179000000000 && leader_record.holder == 81);
     assert_true(leader_record.holds_s == 5 && leader_record.lifetime_s == 10);
     assert_true(bounds[0].count == 2 && bounds[0].bound_w[1] == 400 && bounds[2].count == 0);
-    json_t *written = json_of_leader_record(&leader_record, &nodes);
+    json_t *written = json_of_leader_record(&leader_record, &site);
     json_auto_t *latest = load("site/mandate-2.json");
     assert_true(holds_all(written, latest));
 
     json_object_set_new(sample, "version", json_integer(3));
-    assert_false(read_leader_record(sample, 7, &nodes, &leader_record, &error));
+    assert_false(read_leader_record(sample, 7, &site, &leader_record, &error));
     assert_contains(error.text, "a newer coordinator's");
     assert_true(leader_record.revision == 6 && bounds[0].bound_w[1] == 400);
     json_decref(written);
     json_decref(sample);
-    names_free(&nodes);
+    names_free(&site.names);
 }
 
 /* A file's messages, by name. Each is taken, read, and written again from what was read. */

@@ -15,8 +15,21 @@ static int pick(struct virtual_site *site, int count)
     return random_below(&site->random, count);
 }
 
+/* The other load wanders by 20% about its mean, and rises by less than the margin in 18 s. */
+static void fit_meters(struct virtual_site *site)
+{
+    int metered = 1 + pick(site, (1 << site->site.limit_count) - 1);
+
+    site->wander =
+        (struct wander){1.0 / 3, draw_between(&site->random, 240, 400), 0.4 * pick(site, 2)};
+    site->meter_terms = (struct meter_terms){.age_s = 2, .margin = 0.1};
+    for (int limit = 0; limit < site->site.limit_count; limit++)
+        if (metered >> limit & 1)
+            site->meters[limit].period_s = draw_between(&site->random, 0.3, 0.9);
+}
+
 /* Often the safe shares fill the budget, which leaves no slack to hide a mistake in. */
-static struct virtual_site *draw_site(uint64_t seed)
+static struct virtual_site *draw_site(uint64_t seed, bool metered)
 {
     struct virtual_site *site = virtual_site_create(NODES, GPUS, GPUS * 220, OTHER_W, 0, seed);
     double safe_w = NODES * (GPUS * 220 + OTHER_W);
@@ -35,6 +48,8 @@ static struct virtual_site *draw_site(uint64_t seed)
         for (int gpu = 0; gpu < GPUS; gpu++)
             site->nodes[node].gpus[gpu].job = pick(site, JOBS + 1) - 1;
     }
+    if (metered)
+        fit_meters(site);
     virtual_site_open(site);
     coordinator_start(site, 1);
     return site;
@@ -99,6 +114,8 @@ static void upset(struct virtual_site *site, struct curtailment *event)
 {
     int kind = pick(site, 20);
 
+    if (site->meter_terms.age_s > 0 && pick(site, 3) == 0)
+        site->meters[pick(site, 1 + RACKS)].fault = pick(site, 2) * pick(site, METER_FAULTS);
     if (kind < 7) {
         upset_node(site, pick(site, NODES));
     } else if (kind < 11) {
@@ -123,6 +140,8 @@ static void mend(struct virtual_site *site)
     site->broker_down = false;
     site->fault_rate = 0;
     site->curtailments.count = 0;
+    for (int limit = 0; limit <= RACKS; limit++)
+        site->meters[limit].fault = SOUND;
     for (int which = 0; which < COORDINATORS; which++) {
         site->coordinators[which].cut_off = false;
         if (site->coordinators[which].health == DOWN)
@@ -164,16 +183,16 @@ static void check_recovery(struct virtual_site *site)
     assert_between(virtual_limits_w(site, SITE), 0.85 * NODES * (GPUS * 220 + OTHER_W), INFINITY);
 }
 
-TEST(it_holds_through_a_thousand_schedules_of_faults)
+static void run_schedules(bool metered)
 {
-    long takeovers = 0, raises = 0, stale_grants = 0;
+    long takeovers = 0, raises = 0, stale_grants = 0, freed_ticks = 0, excused_ticks = 0;
 
     for (int seed = 1; seed <= SCHEDULES; seed++) {
         struct curtailment event;
 
         set_case("seed %d", seed);
-        struct virtual_site *site = draw_site(seed);
-        virtual_site_run(site, 1.5 * LIFETIME_S);
+        struct virtual_site *site = draw_site(seed, metered);
+        virtual_site_run(site, (metered ? 6 : 1.5) * LIFETIME_S);
         for (int fault = 0; fault < FAULTS; fault++) {
             upset(site, &event);
             virtual_site_run(site, 4 * square(random_uniform(&site->random)));
@@ -184,11 +203,27 @@ TEST(it_holds_through_a_thousand_schedules_of_faults)
         takeovers += site->takeovers - 1;
         raises += site->raises;
         stale_grants += site->stale_grants;
+        freed_ticks += site->freed_ticks;
+        excused_ticks += site->excused_ticks;
         virtual_site_free(site);
     }
     print_message("%ld takeovers, %ld raises and %ld refused grants\n", takeovers, raises,
                   stale_grants);
     assert_true(takeovers > SCHEDULES && raises > 10L * SCHEDULES && stale_grants > SCHEDULES);
+    if (metered)
+        print_message("%ld ticks with freed power, and %ld over a limit because of a lost GPU\n",
+                      freed_ticks, excused_ticks);
+    assert_int_equal(freed_ticks > 10L * SCHEDULES, metered);
+}
+
+TEST(it_holds_through_a_thousand_schedules_of_faults)
+{
+    run_schedules(false);
+}
+
+TEST(it_holds_through_them_with_meters_that_fail_too)
+{
+    run_schedules(true);
 }
 
 static struct held_grants some_permits(void)
@@ -235,5 +270,6 @@ TEST(a_node_refuses_older_grants_and_those_for_another_incarnation)
 }
 
 RUN_TESTS(T(it_holds_through_a_thousand_schedules_of_faults),
+          T(it_holds_through_them_with_meters_that_fail_too),
           T(an_expired_grant_leaves_the_lesser_of_itself_and_the_safe_share),
           T(a_node_refuses_older_grants_and_those_for_another_incarnation))

@@ -331,7 +331,7 @@ TEST(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sudden_or_cancelled)
 {
     struct curtailment event = {100, 200, 400};
     struct curtailments events = {1, &event, false}, none = {0};
-    struct target_ramp ramp = {1000, 10, 0, 0};
+    struct target_ramp ramp = {1000, .ramp_w_per_s = 10};
     double last_w = 1000;
 
     for (int second = 1; second < 500; second++) {
@@ -465,12 +465,14 @@ TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
                                         1,
                                         {{0, 100, 400, 250, 231, true, false},
                                          {-1, 0, 0, 400, NAN, false, true}},
-                                        {{"slurm:7", {true, false, 2, {{100, 1}, {300, 2.5}}}}}},
+                                        {{"slurm:7", {true, false, 2, {{100, 1}, {300, 2.5}}, 7}}}},
                               heard;
     struct grant grant = {{3, 5}, 9, 12.5, 10, 2, {200, 400}, {true, false}}, taken;
     struct node_bounds bounds[2] = {{2, {250, 400}}, {0}}, found[2] = {{1, {1}}, {1, {1}}};
-    struct leader_record record = {.bounds = found};
-    struct names nodes = {0};
+    struct meter_record meters[2] = {{1, 1}, {1, 1}};
+    struct leader_record record = {.handover = {found, meters}};
+    struct site site = {(struct fleet_limit[]){{"the site", 900, NO_LIMIT}, {"rack", 500, SITE}},
+                        .limit_count = 2};
     struct error error;
 
     json_t *message = message_report(&report), *again;
@@ -478,6 +480,7 @@ TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
     assert_true(json_equal(message, again = message_report(&heard)));
     assert_true(heard.gpus[1].job == -1 && isnan(heard.gpus[1].power_w) && heard.gpus[0].at_limit);
     assert_near(heard.jobs->claims.points[1].throughput, 2.5, 0);
+    assert_near(heard.jobs->claims.stop_s, 7, 0);
     json_decref(message);
     json_decref(again);
 
@@ -486,19 +489,22 @@ TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
     assert_true(taken.id.serial == 5 && taken.incarnation == 9 && taken.sent_s == 12.5);
     json_decref(message);
 
-    names_add(&nodes, "a");
-    names_add(&nodes, "b");
-    message = json_of_leader_record(&(struct leader_record){0, 0, 81, 5, 10, bounds}, &nodes);
-    assert_ok(read_leader_record(message, 6, &nodes, &record, &error), &error);
+    names_add(&site.names, "a");
+    names_add(&site.names, "b");
+    message = json_of_leader_record(
+        &(struct leader_record){0, 0, 81, 5, 10, {bounds, (struct meter_record[]){{0}, {2, 70}}}},
+        &site);
+    assert_ok(read_leader_record(message, 6, &site, &record, &error), &error);
     assert_true(record.revision == 6 && record.holder == 81 && found[0].bound_w[1] == 400);
-    assert_int_equal(found[1].count, 0);
-    assert_false(read_leader_record(message, 6, &(struct names){0}, &record, &error));
+    assert_true(found[1].count == 0 && meters[SITE].parts == 0);
+    assert_true(meters[1].parts == 2 && meters[1].excess_w == 70);
+    assert_false(read_leader_record(message, 6, &(struct site){0}, &record, &error));
     assert_contains(error.text, "a holds power, and is not in its table");
     json_object_del(message, "nodes");
-    assert_false(read_leader_record(message, 7, &nodes, &record, &error));
+    assert_false(read_leader_record(message, 7, &site, &record, &error));
     assert_contains(error.text, "damaged");
     json_decref(message);
-    names_free(&nodes);
+    names_free(&site.names);
 }
 
 RUN_TESTS(T(unused_power_moves_to_a_job_that_can_use_it_and_back),

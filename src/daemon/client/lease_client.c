@@ -59,8 +59,8 @@ bool lease_client_trim_clocks(const struct lease_client *client, struct gpu_fact
 
 static bool are_same_claims(const struct job_claims *a, const struct job_claims *b)
 {
-    bool same =
-        a->pausable == b->pausable && a->paused == b->paused && a->point_count == b->point_count;
+    bool same = a->pausable == b->pausable && a->paused == b->paused && a->stop_s == b->stop_s &&
+                a->point_count == b->point_count;
 
     for (int i = 0; same && i < a->point_count; i++)
         same = a->points[i].power_w == b->points[i].power_w &&

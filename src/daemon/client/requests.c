@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/message_fields.h"
+#include "policy/pause_barrier.h"
 
 #define SAVING_MAX_J 1e13
 
@@ -193,8 +194,9 @@ json_t *json_of_claims(const struct job_claims *claims)
     for (int i = 0; i < claims->point_count; i++)
         json_array_append_new(
             curve, json_pack("[ff]", claims->points[i].power_w, claims->points[i].throughput));
-    return json_pack("{sb sb so}", "pausable", claims->pausable, "paused", claims->paused, "curve",
-                     curve);
+    return json_pack("{sb sb so so*}", "pausable", claims->pausable, "paused", claims->paused,
+                     "curve", curve, "stop_s",
+                     claims->stop_s > 0 ? json_real(claims->stop_s) : NULL);
 }
 
 /* Keeps no curve unless all of it is sound. */
@@ -204,8 +206,10 @@ void read_claims(const json_t *fields, struct job_claims *claims)
     size_t count = json_array_size(curve);
     bool sound = count <= JOB_POINTS_MAX;
 
-    *claims = (struct job_claims){.pausable = json_is_true(json_object_get(fields, "pausable")),
-                                  .paused = json_is_true(json_object_get(fields, "paused"))};
+    *claims = (struct job_claims){
+        .pausable = json_is_true(json_object_get(fields, "pausable")),
+        .paused = json_is_true(json_object_get(fields, "paused")),
+        .stop_s = fmax(number_in(json_object_get(fields, "stop_s"), 0, STOP_MAX_S), 0)};
     for (size_t i = 0; sound && i < count; i++) {
         const json_t *row = json_array_get(curve, i);
         struct power_point *point = &claims->points[i];

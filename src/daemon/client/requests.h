@@ -93,6 +93,7 @@ struct job_claims {
     bool pausable, paused;
     int point_count; /* of throughput, in any unit, against the limit of each of its GPUs */
     struct power_point points[JOB_POINTS_MAX];
+    double stop_s; /* the longest that it takes to pause, at full speed; 0 if unknown */
 };
 
 enum { RUN_NAME_SIZE = 24 };

@@ -64,9 +64,11 @@ static bool load_record(void *self, struct leader_record *record, bool with_boun
 
     if (!load_terms(server, with_bounds, error) ||
         !store_get(&server->store, RECORD_KEY, &json, &revision, error) ||
-        !read_leader_record(json, revision, with_bounds ? &server->options.site->names : NULL,
-                            record, error))
+        !read_leader_record(json, revision, with_bounds ? server->options.site : NULL, record,
+                            error))
         return false;
+    for (int i = 0; server->terms.replaces && i < server->options.site->limit_count; i++)
+        record->handover.meters[i] = (struct meter_record){0};
     if (revision == 0)
         record->origin = llround(REVISIONS_PER_S * clock_epoch_s());
     return true;
@@ -81,9 +83,8 @@ static bool store_record(void *self, struct leader_record *record, struct error 
     struct site_server *server = self;
     struct site_terms *terms = &server->terms;
 
-    if (!store_put(&server->store, RECORD_KEY,
-                   json_of_leader_record(record, &server->options.site->names), &record->revision,
-                   error))
+    if (!store_put(&server->store, RECORD_KEY, json_of_leader_record(record, server->options.site),
+                   &record->revision, error))
         return false;
     if ((server->unwritten || terms->events->changed || terms->jobs->changed) &&
         !store_put(&server->store, TERMS_KEY, json_of_site_terms(terms, clock_epoch_s()),
@@ -93,11 +94,12 @@ static bool store_record(void *self, struct leader_record *record, struct error 
     return true;
 }
 
-static double step_target_w(void *self)
+static const struct target_ramp *step_target(void *self)
 {
     struct site_server *server = self;
 
-    return target_ramp_step(&server->ramp, &server->terms.events->in_force, clock_epoch_s());
+    target_ramp_step(&server->ramp, &server->terms.events->in_force, clock_epoch_s());
+    return &server->ramp;
 }
 
 static double own_time_s(void *self)
@@ -129,7 +131,7 @@ bool site_server_open(struct site_server *server, const struct site_server_optio
         .coordinator = {&server->terms.site, &options->jobs->in_force, options->lifetime_s,
                         .role = options->observes ? OBSERVING : STANDING_BY},
         .election = {&server->coordinator,
-                     {server, own_time_s, step_target_w, load_record, store_record, send_grant},
+                     {server, own_time_s, step_target, load_record, store_record, send_grant},
                      .self = 1 + (long)name},
         .compliance_log.window_s = options->window_s,
     };
@@ -251,7 +253,7 @@ static void log_terms(struct site_server *server)
 static void log_changes(struct site_server *server)
 {
     const struct coordinator *coordinator = &server->coordinator;
-    double shortfall_w = coordinator->role == LEADING ? coordinator->shortage.shortfall_w : 0;
+    double shortfall_w = coordinator->role == LEADING ? coordinator->pauses.shortfall_w : 0;
     struct error line = server->election.trouble, refusal;
 
     if (!broker_check_permitted(&server->broker, &refusal))

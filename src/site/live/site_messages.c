@@ -146,20 +146,33 @@ static json_t *write_bounds(const struct node_bounds *node)
     return bounds;
 }
 
-json_t *json_of_leader_record(const struct leader_record *record, const struct names *nodes)
+/* Takes both. Returns the object, or NULL if either is. */
+static json_t *with_member(json_t *object, const char *key, json_t *value)
 {
-    json_t *bounds = json_object();
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
 
-    for (int node = 0; node < nodes->count; node++)
-        if (record->bounds[node].count &&
-            json_object_set_new(bounds, nodes->items[node], write_bounds(&record->bounds[node])) <
-                0) {
-            json_decref(bounds);
-            return NULL;
-        }
-    return json_pack("{si sI sI sf sf so}", "version", RECORD_VERSION, "origin",
+json_t *json_of_leader_record(const struct leader_record *record, const struct site *site)
+{
+    struct handover handover = record->handover;
+    json_t *bounds = json_object(), *meters = json_object();
+
+    for (int node = 0; node < site->names.count; node++)
+        if (handover.bounds[node].count)
+            bounds =
+                with_member(bounds, site->names.items[node], write_bounds(&handover.bounds[node]));
+    for (int i = 0; i < site->limit_count; i++)
+        if (handover.meters[i].parts)
+            meters = with_member(
+                meters, site->limits[i].name,
+                json_pack("[if]", handover.meters[i].parts, ceil(handover.meters[i].excess_w)));
+    return json_pack("{si sI sI sf sf so so}", "version", RECORD_VERSION, "origin",
                      (json_int_t)record->origin, "holder", (json_int_t)record->holder, "holds_s",
-                     record->holds_s, "lifetime_s", record->lifetime_s, "nodes", bounds);
+                     record->holds_s, "lifetime_s", record->lifetime_s, "nodes", bounds, "meters",
+                     meters);
 }
 
 static bool read_bounds(const json_t *bounds, struct node_bounds *node)
@@ -173,6 +186,12 @@ static bool read_bounds(const json_t *bounds, struct node_bounds *node)
             return false;
     }
     return true;
+}
+
+static struct meter_record read_meter(const json_t *row)
+{
+    return (struct meter_record){max_int((int)count_in(json_array_get(row, 0), INT32_MAX), 0),
+                                 fmax(number_in(json_array_get(row, 1), 0, INFINITY), 0)};
 }
 
 /* Leading without one of the leader record's nodes would hand out the power that it holds. */
@@ -191,7 +210,7 @@ static bool check_listed(json_t *bounds, const struct names *nodes, struct error
     return true;
 }
 
-bool read_leader_record(const json_t *json, long revision, const struct names *nodes,
+bool read_leader_record(const json_t *json, long revision, const struct site *site,
                         struct leader_record *record, struct error *error)
 {
     json_t *bounds = json_object_get(json, "nodes");
@@ -202,7 +221,7 @@ bool read_leader_record(const json_t *json, long revision, const struct names *n
         .holder = count_in(json_object_get(json, "holder"), INT64_MAX),
         .holds_s = number_in(json_object_get(json, "holds_s"), 0, LIFETIME_MAX_S),
         .lifetime_s = number_in(json_object_get(json, "lifetime_s"), 0, LIFETIME_MAX_S),
-        .bounds = record->bounds,
+        .handover = record->handover,
     };
     bool sound =
         revision == 0 || (version >= 1 && found.origin >= 0 && found.holder > 0 &&
@@ -210,12 +229,16 @@ bool read_leader_record(const json_t *json, long revision, const struct names *n
 
     if (version > RECORD_VERSION)
         return fail(error, "the leader record is a newer coordinator's (update this one)");
-    if (nodes && !check_listed(bounds, nodes, error))
+    if (site && !check_listed(bounds, &site->names, error))
         return false;
-    for (int node = 0; sound && nodes && node < nodes->count; node++)
-        sound = read_bounds(json_object_get(bounds, nodes->items[node]), &record->bounds[node]);
+    for (int node = 0; sound && site && node < site->names.count; node++)
+        sound = read_bounds(json_object_get(bounds, site->names.items[node]),
+                            &found.handover.bounds[node]);
+    for (int i = 0; sound && site && i < site->limit_count; i++)
+        found.handover.meters[i] =
+            read_meter(json_object_get(json_object_get(json, "meters"), site->limits[i].name));
     if (sound)
-        *record = revision ? found : (struct leader_record){.bounds = record->bounds};
+        *record = revision ? found : (struct leader_record){.handover = found.handover};
     return sound || fail(error, "the leader record is damaged (once every node is back at its safe "
                                 "share, delete the bucket)");
 }

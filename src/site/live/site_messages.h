@@ -23,13 +23,15 @@ bool read_grant(const json_t *message, struct grant *grant);
  * The leader record, as coordinators store it for each other:
  *
  *   {"version": 2, "origin": 0, "holder": 81, "holds_s": 5, "lifetime_s": 10,
- *    "nodes": {"a": [400]}}
+ *    "nodes": {"a": [400]}, "meters": {"rack 1": [2, 250]}}
+ *
+ * A meter has its parts and its excess.
  */
-json_t *json_of_leader_record(const struct leader_record *record, const struct names *nodes);
+json_t *json_of_leader_record(const struct leader_record *record, const struct site *site);
 
 /*
- * A revision of 0 means that there is no record. The bounds are read only if `nodes` is set. A
+ * A revision of 0 means that there is no record. The handover is read only if `site` is set. A
  * damaged record is refused, since nodes may still hold the power that it listed.
  */
-bool read_leader_record(const json_t *json, long revision, const struct names *nodes,
+bool read_leader_record(const json_t *json, long revision, const struct site *site,
                         struct leader_record *record, struct error *error);

@@ -181,9 +181,9 @@ json_t *json_of_site(const char *name, const struct coordinator *coordinator,
                      "committed_w", latest->committed_w,                                       //
                      "measured_w", latest->measured_w,                                         //
                      "unmeasured_w", latest->unmeasured_w,                                     //
-                     "beyond_limits_w", coordinator->shortage.beyond_limits_w,                 //
+                     "beyond_limits_w", coordinator->pauses.beyond_limits_w,                   //
                      "shortfall_w", latest->shortfall_w,                                       //
-                     "floors_broken", coordinator->shortage.broke_floors,                      //
+                     "floors_broken", coordinator->broke_floors,                               //
                      "window_s", log->window_s,                                                //
                      "compliance", json_of_compliance(&log->whole),                            //
                      "events", json_of_events(log),                                            //
