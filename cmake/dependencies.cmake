@@ -27,6 +27,7 @@ dependency(NATS libnats-dev libnats>=3.4)
 dependency(INIH libinih-dev inih)
 dependency(NCURSES libncurses-dev ncursesw>=6)
 dependency(LIBEVENT libevent-dev libevent_core>=2.1.12 libevent_extra)
+dependency(CURL libcurl4-openssl-dev libcurl>=7.87)
 
 if(missing)
   list(JOIN missing " " missing)

@@ -29,6 +29,7 @@ for group; do
         want libinih-dev pkg-config --exists inih
         want libevent-dev pkg-config --exists libevent_extra
         want libnats-dev pkg-config --exists libnats
+        want libcurl4-openssl-dev pkg-config --exists libcurl
         want libncurses-dev pkg-config --exists ncursesw
         ;;
     test)

@@ -57,6 +57,8 @@ NVIDIA_NAME = re.compile(
 )
 NVIDIA_SETTER = re.compile(r"\bnvml\w*(?:Set|Reset|Clear)[A-Z]\w*")
 
+CURL_LOADER = "site/live/libcurl.c"
+
 # The simulator is handed a profile, and names its passes as a graph does.
 SIMULATOR_TYPES = "plan/profile.h plan/graph.h"
 
@@ -171,7 +173,8 @@ class Layers(unittest.TestCase):
     def test_only_gpu_and_sim_name_nvidias_libraries(self):
         for file in self.outside(NVIDIA_SIDE):
             for symbol in file.imports:
-                if among(symbol, "dlopen dlmopen dlsym dlvsym nvml[A-Z]* cu[A-Z]* cupti*"):
+                loads = among(symbol, "dlopen dlmopen dlsym dlvsym") and file.name != CURL_LOADER
+                if loads or among(symbol, "nvml[A-Z]* cu[A-Z]* cupti*"):
                     yield f"{file.name} uses {symbol}"
             for call in NVIDIA_NAME.findall(file.code):
                 yield f"{file.name} uses {call}"
@@ -192,6 +195,17 @@ class Layers(unittest.TestCase):
             dynamic = subprocess.check_output(["readelf", "-d", BUILD / built], text=True)
             for library in re.findall(r"\[(lib(?:ncurses|tinfo).*)\]", dynamic):
                 yield f"{built} links {library}"
+
+    @rule
+    def test_no_program_links_libcurl_and_the_daemon_cannot_load_it(self):
+        for file in self.outside(f"site/live/http.c {CURL_LOADER}"):
+            if "site/live/libcurl.h" in file.includes:
+                yield f"{file.name} uses libcurl"
+        for built in ("libwattshed.so", "wattshedd", "wattshed"):
+            if "libcurl" in subprocess.check_output(["readelf", "-d", BUILD / built], text=True):
+                yield f"{built} links libcurl"
+        if CURL_LOADER in closure(PROGRAMS, self.linked_by):
+            yield "wattshedd can load libcurl"
 
     @rule
     def test_only_the_daemon_changes_a_gpu(self):

@@ -1,13 +1,12 @@
 #include "site/live/dialing.h"
 
-#include <errno.h>
 #include <math.h>
 #include <signal.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "site/live/credentials.h"
 
 #define POLL_S 0.002
 #define INTERRUPTION SIGRTMIN
@@ -22,27 +21,23 @@ static bool succeeded(natsStatus status, const char *what, struct error *error)
 /* libnats writes a user and a password into JSON as they are. */
 static bool set_credentials(natsOptions *nats, const char *path, struct error *error)
 {
-    FILE *file = fopen(path, "re");
-    char line[1024] = "";
+    struct credentials login;
 
-    if (!file)
-        return refuse(error, "cannot read %s: %s", path, strerror(errno));
-    if (fscanf(file, "%1023[^\r\n]", line) != 1)
-        *line = '\0';
-    fclose(file);
-
-    char *user = text_trim(line), *password = strchr(user, ':');
-    if (text_starts_with(user, "---"))
+    if (!credentials_read(path, &login, error))
+        return false;
+    if (text_starts_with(login.line, "---"))
         return succeeded(natsOptions_SetUserCredentialsFromFiles(nats, path, NULL), path, error);
+
+    bool would_garble = strpbrk(login.line, "\"\\\t");
+    const char *password = credentials_split(&login);
     if (!password)
         return refuse(error, "%s holds no credentials (give a .creds file, or write USER:PASSWORD)",
                       path);
-    if (strpbrk(user, "\"\\\t"))
+    if (would_garble)
         return refuse(
             error, "%s holds a \", \\ or tab, which libnats cannot send (choose another password)",
             path);
-    *password++ = '\0';
-    return succeeded(natsOptions_SetUserInfo(nats, user, password), path, error);
+    return succeeded(natsOptions_SetUserInfo(nats, login.line, password), path, error);
 }
 
 /* libnats ignores tls://, and would send the password to any server in the clear. */
