@@ -16,8 +16,9 @@
 
 enum { LAG_PERIODS = 3 }; /* the one under way, and a whole lag before it */
 
-#define LEAST_OTHER 0.1 /* of the stated load; a reading that leaves less is absurd */
-#define MOST_READING 2  /* times the most that the limit or its loads account for */
+#define LEAST_OTHER 0.1  /* of the stated load; a reading that leaves less is absurd */
+#define MOST_READING 1.5 /* times the most that the limit or its loads account for */
+#define NEW_PARTS_S 600  /* twice as long as Prometheus keeps a series that has been replaced */
 
 static void begin_period(struct site_meter *meter, double now_s)
 {
@@ -57,12 +58,10 @@ static struct meter_period join_periods(const struct meter_period *periods, int 
     return all;
 }
 
-/* What was concluded from fewer parts than there are does not hold. */
+/* What was concluded from another number of parts does not hold. */
 static void expect_parts(struct site_meter *meter, int parts, double now_s)
 {
-    if (parts <= meter->most_parts)
-        return;
-    meter->most_parts = parts;
+    meter->parts = parts;
     meter->sound_w = meter->waiting_s = 0;
     meter->waiting_w = NAN;
     meter->sound_s = now_s;
@@ -96,13 +95,26 @@ static enum meter_health judge_reading(struct site_meter *meter, struct limit_lo
     return METER_SOUND;
 }
 
+/* Parts that appear may be counted twice, so they are accepted only once they have lasted. */
+static void count_parts(struct site_meter *meter, double now_s)
+{
+    int seen = meter->latest.parts;
+
+    if (meter->inherited.parts && meter->inherited.parts != meter->parts)
+        expect_parts(meter, meter->inherited.parts, now_s);
+    if (seen <= meter->parts)
+        meter->no_more_s = now_s;
+    else if (!meter->parts || now_s - meter->no_more_s > NEW_PARTS_S)
+        expect_parts(meter, seen, now_s);
+}
+
 static void take_readings(struct site_meter *meter, struct limit_load load, double now_s)
 {
     double power_w = fmax(meter->latest.power_w, 0);
 
-    expect_parts(meter, max_int(meter->latest.parts, meter->inherited.parts), now_s);
-    if (meter->latest.parts < meter->most_parts) {
-        meter->health = METER_INCOMPLETE;
+    count_parts(meter, now_s);
+    if (meter->latest.parts != meter->parts) {
+        meter->health = meter->latest.parts < meter->parts ? METER_FEWER_PARTS : METER_MORE_PARTS;
         meter->waiting_s = 0;
     } else if (meter->waiting_s == 0 && meter->latest.parts && power_w != meter->waiting_w) {
         meter->waiting_w = power_w;

@@ -33,7 +33,8 @@ enum meter_health {
     METER_UNPROVEN, /* its first is yet to change */
     METER_SOUND,
     METER_STALE,
-    METER_INCOMPLETE, /* it has fewer parts than it once had */
+    METER_FEWER_PARTS,
+    METER_MORE_PARTS,
     METER_TOO_LOW,
     METER_TOO_HIGH,
 };
@@ -56,7 +57,8 @@ struct site_meter {
     struct meter_reading latest;
     struct meter_record inherited;
 
-    int most_parts;
+    int parts;                   /* that a whole reading has */
+    double no_more_s;            /* when one last had no more than that */
     double waiting_w, waiting_s; /* a new reading, and when it appeared; 0 once it is judged */
     double sound_w, sound_s;     /* the last that was not refused, and when it was judged */
     double least_other_w;        /* that it allows */
@@ -76,5 +78,5 @@ void site_meter_update(struct site_meter *meter, struct meter_terms terms, struc
 
 static inline struct meter_record site_meter_record(const struct site_meter *meter, double stated_w)
 {
-    return (struct meter_record){meter->most_parts, greater(meter->counted_w - stated_w, 0)};
+    return (struct meter_record){meter->parts, greater(meter->counted_w - stated_w, 0)};
 }

@@ -65,13 +65,14 @@ void virtual_meters_run(struct virtual_site *site)
 void virtual_meters_ask(const struct virtual_site *site, struct coordinator *coordinator)
 {
     static const double scales[METER_FAULTS] = {
-        [SOUND] = 1,          [FROZEN_READING] = 1,  [LOST_PART] = 0.9,    [ZERO] = 0,
-        [NOT_A_NUMBER] = NAN, [IN_KILOWATTS] = 1e-3, [IN_MILLIWATTS] = 1e3};
+        [SOUND] = 1, [FROZEN_READING] = 1, [LOST_PART] = 0.9,     [REPEATED_PART] = 1.3,
+        [ZERO] = 0,  [NOT_A_NUMBER] = NAN, [IN_KILOWATTS] = 1e-3, [IN_MILLIWATTS] = 1e3};
 
     for (int limit = 0; limit < site->site.limit_count; limit++) {
         const struct virtual_meter *meter = &site->meters[limit];
         struct meter_reading reading = {meter->shown_w * scales[meter->fault],
-                                        PARTS - (meter->fault == LOST_PART)};
+                                        PARTS - (meter->fault == LOST_PART) +
+                                            (meter->fault == REPEATED_PART)};
 
         if (meter->shown_w > 0 && meter->fault != NO_ANSWER)
             coordinator->others.meters[limit].latest = reading;

@@ -49,6 +49,7 @@ enum meter_fault {
     FROZEN_READING,
     NO_ANSWER,
     LOST_PART,
+    REPEATED_PART,
     NOT_A_NUMBER,
     ZERO,
     IN_KILOWATTS,
