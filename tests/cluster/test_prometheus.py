@@ -4,45 +4,20 @@ import json
 import os
 import re
 import socket
-from pathlib import Path
 from urllib.parse import urlencode
 
 from cli.harness import ROOT
 from cli.node import PACKAGING, Node, fetch
 
+from .prometheus import start_prometheus
+
 ALERTS = PACKAGING / "prometheus/alerts.yml"
-
-
-def listening_port(pid):
-    """Prometheus does not say which port it was given."""
-    held = set()
-    for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-        held.add(os.path.basename(os.path.realpath(descriptor)))
-    for row in map(str.split, Path("/proc/net/tcp").read_text().splitlines()[1:]):
-        if row[3] == "0A" and f"socket:[{row[9]}]" in held:
-            return int(row[1].partition(":")[2], 16)
-    return None
 
 
 class Prometheus(Node):
     def query(self, expression):
-        status, text = fetch(f"{self.api}/query?{urlencode({'query': expression})}")
+        status, text = fetch(f"{self.server}/api/v1/query?{urlencode({'query': expression})}")
         return json.loads(text)["data"]["result"] if status == 200 else []
-
-    def start_prometheus(self):
-        target = {"targets": [self.url.removeprefix("http://")]}
-        settings = {
-            "global": {"scrape_interval": "500ms"},
-            "rule_files": [str(ALERTS)],
-            "scrape_configs": [{"job_name": "wattshed", "static_configs": [target]}],
-        }
-        (self.folder / "prometheus.yml").write_text(json.dumps(settings))
-        server = self.start(
-            *("prometheus", "--config.file=prometheus.yml", "--storage.tsdb.path=data"),
-            *("--web.listen-address=127.0.0.1:0", "--log.level=error"),
-        )
-        self.wait_until("it listens", lambda: listening_port(server.pid))
-        self.api = f"http://127.0.0.1:{listening_port(server.pid)}/api/v1"
 
     def test_it_scrapes_all_that_the_dashboard_and_the_alerts_ask_for(self):
         broker = socket.socket()
@@ -57,7 +32,7 @@ class Prometheus(Node):
         self.assertEqual(self.lease(0).ask("limit", limit_w=250), "done")
         saving = self.connect().ask("saving", gpu="0", added_j=7, added_margin_j=2)
         self.assertEqual(saving, "done")
-        self.start_prometheus()
+        _, self.server = start_prometheus(self, self.url.removeprefix("http://"), ALERTS)
 
         dashboard = json.loads((PACKAGING / "grafana/wattshed.json").read_text())
         for panel in dashboard["panels"]:

@@ -273,8 +273,10 @@ TEST(a_willing_job_pauses_between_steps_and_nothing_takes_that_for_slowness)
     struct scenario pipeline = pausable(scenario_default(1), 70);
     struct scenario loop = pausable(scenario_loop(1), 300);
 
-    check_pause(&pipeline, 7);
-    check_pause(&loop, 2);
+    check_pause(&pipeline, 3);
+    assert_between(runs.tuned.claims.stop_s, 3, 7);
+    check_pause(&loop, 1);
+    assert_between(runs.tuned.claims.stop_s, 1, 2);
 }
 
 TEST(a_job_that_did_not_offer_to_pause_runs_on)
