@@ -25,7 +25,7 @@ static const struct option options[] = {
     {OPTION("slowdown", "P%", QUANTITY, terms.slowdown,
             "the share of the work that control may cost"),
      .dimension = SHARE, .fallback = "0.5%"},
-    {OPTION("budget", "W", QUANTITY, terms.budget_w, "the supply for GPUs, to see how many fit"),
+    {OPTION("budget", "W", QUANTITY, terms.budget_w, "the supply for GPUs (default: their rating)"),
      .dimension = WATTS},
     {OPTION("capital", "P", QUANTITY, terms.capital_per_mw, "what a MW costs to build"),
      .dimension = NUMBER, .fallback = "4000000"},
@@ -87,10 +87,11 @@ static bool execute(const struct settings *settings, char **operands, struct err
 const struct command fleet_size_command = {
     .name = "fleet size",
     .operands = "JOBS",
-    .summary = "Find the power that a site needs, from traces of its jobs",
+    .summary = "Find how many GPUs fit a supply, from traces of their jobs",
     .details = "JOBS has trace,copies,gpu_rating_w, and each trace is a log or run folder that "
-               "analyze reads. It predicts the peak with jobs aligned, started at random and "
-               "staggered, and withholds any saving that the traces are too short to support.",
+               "analyze reads. It gives the count that the traces support, and what longer ones "
+               "would add. It also predicts the peak with jobs aligned, started at random and "
+               "staggered.",
     .example = "wattshed fleet size jobs.csv --budget 2MW --html site.html",
     .options = options,
     .operand_count = 1,

@@ -2,7 +2,6 @@
 
 #include "report/cost_report.h"
 
-#define DAY_S 86400.0
 #define YEAR_S (365.25 * DAY_S)
 
 enum { TERMINAL_TRACES = 20, PAGE_TRACES = 100, DELAYS_SHOWN = 16 };
@@ -12,6 +11,9 @@ static const char *const arrangement_names[ARRANGEMENTS] = {
     [AT_RANDOM] = "Started at random",       [STAGGERED] = "Staggered",
     [CONTROLLED] = "Staggered with control",
 };
+
+static const char *const counted_names[WAYS_OF_COUNTING] = {
+    [AT_PEAK] = "peak", [AT_HIGHEST_READING] = "highest reading", [AT_RATING] = "rating"};
 
 static const char *const pilot_checks[] = {
     "Meter the real site at its breakers for weeks, over their own trip times. These figures leave "
@@ -45,13 +47,120 @@ static struct phrase money(double amount)
                          suffixes[thousands]);
 }
 
+static struct phrase gpu_count(double gpus)
+{
+    return phrase_format("%s GPU%s", phrase_of_count(gpus).text, plural(gpus));
+}
+
+static void add_answer(struct document *document, const struct sizing *sizing)
+{
+    const struct answer *answer = &sizing->answer;
+    const struct fit *fit = sizing_fit(sizing);
+    const struct job_trace *smallest = &sizing->mix.traces[fit->smallest];
+
+    document_answer(document, "%s of this mix fit%s in %s", gpu_count(fit->gpus).text,
+                    fit->gpus == 1 ? "s" : "", phrase_of(answer->budget_w, "W").text);
+    if (isnan(sizing->terms.budget_w))
+        document_append(document, " (the rating of the %s listed; --budget sets another supply)",
+                        gpu_count(sizing->gpus).text);
+    if (fit->jobs == 0)
+        document_append(document, ". The smallest job, %.200s, needs %s for its %s.",
+                        smallest->name, phrase_of(answer->job_w[fit->smallest], "W").text,
+                        gpu_count(smallest->gpus).text);
+    else
+        document_append(document, ", as %s whole job%s needing %s. By rating alone, %s would.",
+                        phrase_of_count(fit->jobs).text, plural(fit->jobs),
+                        phrase_of(fit->power_w, "W").text,
+                        phrase_of_count(answer->by_rating.gpus).text);
+}
+
+static void add_grounds(struct document *document, const struct sizing *sizing)
+{
+    const struct answer *answer = &sizing->answer;
+    int brief = answer->traces_at[AT_HIGHEST_READING], idle = answer->traces_at[AT_RATING];
+    struct phrase window = phrase_of_time(sizing->terms.windows_s[0]);
+
+    if (sizing_is_supported(sizing)) {
+        document_paragraph(
+            document,
+            "This rests on jobs that start independently, and a risk of %g%% that any one window "
+            "of %s is above the supply. The traces are long enough for that. If all jobs may peak "
+            "at once, as after an outage, plan for %s.",
+            100 * sizing->terms.risk, window.text, gpu_count(answer->by_peaks.gpus).text);
+        return;
+    }
+    document_paragraph(document,
+                       "This rests on all jobs peaking at once, each as high as its trace shows "
+                       "over %s. The traces are too short to rule out a higher peak, so check "
+                       "that they include each job's busiest phase.",
+                       window.text);
+    if (brief)
+        document_append(document,
+                        " With three windows or fewer, %d trace%s counted at the highest reading.",
+                        brief, brief == 1 ? " is" : "s are");
+    if (idle)
+        document_append(document,
+                        " Too brief or too idle to show any work, %d trace%s counted at the "
+                        "rating.",
+                        idle, idle == 1 ? " is" : "s are");
+}
+
+/* What would fit if long enough traces were like these. Those that show no work cannot say. */
+static double gpus_after_pilot(const struct answer *answer)
+{
+    return answer->traces_at[AT_RATING] ? NAN : answer->by_risk.gpus;
+}
+
+static void add_pilot(struct document *document, const struct sizing *sizing)
+{
+    const struct answer *answer = &sizing->answer;
+    double gpus = gpus_after_pilot(answer), more = gpus - answer->by_peaks.gpus;
+
+    document_paragraph(document,
+                       "A pilot that records each job for %s would support a risk of %g%%.",
+                       phrase_of_pilot(answer->pilot_s).text, 100 * sizing->terms.risk);
+    if (isnan(gpus))
+        document_append(document, " What it would add is unknown until every trace shows work.");
+    else if (more > 0)
+        document_append(document, " If it showed nothing new, it would add %s, for %s in all.",
+                        gpu_count(more).text, phrase_of_count(gpus).text);
+    else
+        document_append(document, " It would check this count, but is not expected to raise it.");
+    if (answer->pilot_s > TRACE_MAX_S)
+        document_append(document,
+                        " A trace may have only %d days, so choose a higher --risk or a shorter "
+                        "--window.",
+                        TRACE_MAX_S / DAY_S);
+}
+
+static void add_jobs(struct document *document, const struct sizing *sizing)
+{
+    const struct answer *answer = &sizing->answer;
+
+    document_section(document, "The jobs that fit");
+    document_table(document, sizing->mix.trace_count);
+    for (int i = 0; i < min_int(sizing->mix.trace_count, PAGE_TRACES); i++) {
+        const struct job_trace *trace = &sizing->mix.traces[i];
+
+        document_row(document)->only = i < TERMINAL_TRACES ? EVERYWHERE : PAGE;
+        document_name(document, "Trace", trace->name);
+        document_value(document, "Copies that fit", phrase_of_count(sizing_fit(sizing)->copies[i]));
+        document_cell(document, "GPUs each", "%d", trace->gpus);
+        document_words(document, "One alone needs", "%s (%s)",
+                       phrase_of(answer->job_w[i], "W").text, counted_names[answer->counted_at[i]]);
+        document_value(document, "Recorded", phrase_of_time(job_trace_length_s(trace)));
+        document_value(document, "Needed for the risk",
+                       phrase_of_pilot(sizing_needed_s(sizing, i)));
+    }
+}
+
 static void add_worst_cases(struct document *document, const struct sizing *sizing)
 {
     double synchronous_w = sizing->scenarios[SYNCHRONOUS].capacity_w;
 
-    document_answer(
+    document_paragraph(
         document,
-        "These %.0f GPUs are rated %s. Over %s, their jobs peak at %s when aligned, and "
+        "The %.0f GPUs listed are rated %s. Over %s, their jobs peak at %s when aligned, and "
         "one synchronous job filling the site would draw %s.",
         sizing->gpus, phrase_of(sizing->nameplate_w, "W").text,
         phrase_of_time(sizing->terms.windows_s[0]).text,
@@ -69,6 +178,8 @@ static void add_figures(struct document *document, const struct sizing *sizing)
                                                     [AT_RANDOM] = "Needed at the risk",
                                                     [STAGGERED] = "Staggered peak"};
 
+    document_figure(document, "GPUs that fit", phrase_of_count(sizing_fit(sizing)->gpus),
+                    sizing_basis(sizing));
     document_figure(document, "Rating", phrase_of(sizing->nameplate_w, "W"), "as given");
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++)
         if (names[each])
@@ -80,6 +191,7 @@ static void add_figures(struct document *document, const struct sizing *sizing)
 static void add_peaks(struct document *document, const struct sizing *sizing)
 {
     document_section(document, "Peaks");
+    add_worst_cases(document, sizing);
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++) {
         document_row(document);
         document_words(document, "Peak (share of rating)", "%s%s", arrangement_names[each],
@@ -122,14 +234,6 @@ static void add_savings(struct document *document, const struct sizing *sizing)
     document_paragraph(document,
                        "At %s a MW, building for that rather than the rating avoids %s of capital.",
                        money(sizing->terms.capital_per_mw).text, money(random->capital).text);
-    if (budgeted)
-        document_append(
-            document,
-            " A budget of %s holds %.0f GPUs of this mix, which is %.0f %s than now; by "
-            "their rating it holds %.0f.",
-            phrase_of(sizing->terms.budget_w, "W").text, random->gpus,
-            fabs(random->gpus - sizing->gpus), random->gpus < sizing->gpus ? "fewer" : "more",
-            sizing_gpus_at_nameplate(sizing));
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++) {
         const struct scenario *scenario = &sizing->scenarios[each];
 
@@ -139,7 +243,7 @@ static void add_savings(struct document *document, const struct sizing *sizing)
         document_value(document, "Capacity", phrase_of(scenario->capacity_w, "W"));
         document_value(document, "Capital avoided", money(scenario->capital));
         if (budgeted)
-            document_cell(document, "GPUs within the budget", "%.0f (%+.0f)", scenario->gpus,
+            document_cell(document, "GPUs, pro rata to the budget", "%.0f (%+.0f)", scenario->gpus,
                           scenario->gpus - sizing->gpus);
     }
 }
@@ -230,11 +334,8 @@ static void add_traces(struct document *document, const struct sizing *sizing)
         document_row(document)->only = i < TERMINAL_TRACES ? EVERYWHERE : PAGE;
         document_name(document, "Trace", trace->name);
         document_cell(document, "Copies", "%d", trace->copies);
-        document_cell(document, "GPUs", "%d", trace->gpus)->only = PAGE;
-        document_value(document, "Length", phrase_of_time((double)trace->ticks / mix->rate))->only =
-            PAGE;
         document_cell(document, "Peak, of rating", "%.1f%%",
-                      100 * stats->peak_w / (trace->gpus * trace->gpu_rating_w))
+                      100 * stats->peak_w / job_trace_rated_w(trace))
             ->only = PAGE;
         document_value(document, "Least risk", phrase_of_percent(lesser(stats->least_risk, 1)))
             ->only = PAGE;
@@ -249,7 +350,10 @@ static void add_traces(struct document *document, const struct sizing *sizing)
 void describe_sizing(struct document *document, const struct sizing *sizing)
 {
     document->title = "The power that a site needs";
-    add_worst_cases(document, sizing);
+    add_answer(document, sizing);
+    add_grounds(document, sizing);
+    if (!sizing_is_supported(sizing))
+        add_pilot(document, sizing);
     document_paragraph(document,
                        "All of this is predicted by composing %s traces, and is for GPUs alone.",
                        basis_name(sizing->mix.simulated));
@@ -261,18 +365,16 @@ void describe_sizing(struct document *document, const struct sizing *sizing)
         sizing->mix.simulated ? "on simulated GPUs" : "each repeated")
         ->only = PAGE;
     add_figures(document, sizing);
+    add_jobs(document, sizing);
     add_peaks(document, sizing);
 
     document_section(document, "Capacity, and what it saves");
     add_capacity(document, sizing);
     if (sizing_is_supported(sizing))
         add_savings(document, sizing);
-    else
-        document_paragraph(document,
-                           "Savings are withheld, since the traces are too short for any risk %s.",
-                           sizing->least_risk > RISK_MAX
-                               ? "worth taking"
-                               : phrase_format("below %.2g%%", 100 * sizing->least_risk).text);
+    else if (sizing->least_risk <= RISK_MAX)
+        document_append(document, " The traces are already long enough for a --risk above %s.",
+                        phrase_of_percent(sizing->least_risk).text);
     add_energy(document, sizing);
     add_random_starts(document, sizing);
     add_pilot_checks(document);
@@ -342,6 +444,26 @@ static json_t *json_of_delays(const struct sizing *sizing)
     return json_pack("{so}", "delays_s", delays);
 }
 
+static json_t *json_of_fit(const struct sizing *sizing)
+{
+    const struct answer *answer = &sizing->answer;
+    const struct fit *fit = sizing_fit(sizing);
+    bool supported = sizing_is_supported(sizing);
+    json_t *pilot = supported ? json_null()
+                              : json_pack("{sf so}", "duration_s", answer->pilot_s, "gpus",
+                                          whole_or_null(gpus_after_pilot(answer)));
+
+    return json_pack("{so so sf sf ss so so so}",                             //
+                     "gpus", whole_or_null(fit->gpus),                        //
+                     "jobs", whole_or_null(fit->jobs),                        //
+                     "power_w", fit->power_w,                                 //
+                     "supply_w", answer->budget_w,                            //
+                     "rests_on", supported ? "risk" : "peaks",                //
+                     "gpus_by_peaks", whole_or_null(answer->by_peaks.gpus),   //
+                     "gpus_by_rating", whole_or_null(answer->by_rating.gpus), //
+                     "pilot", pilot);
+}
+
 static json_t *json_of_traces(const struct sizing *sizing)
 {
     json_t *traces = json_array();
@@ -350,15 +472,19 @@ static json_t *json_of_traces(const struct sizing *sizing)
         const struct job_trace *trace = &sizing->mix.traces[i];
         const struct trace_stats *stats = &sizing->trace_stats[i];
 
-        traces =
-            json_append(traces, json_pack("{ss si si sf sf sf sf}",                              //
-                                          "trace", trace->name,                                  //
-                                          "copies", trace->copies,                               //
-                                          "gpus", trace->gpus,                                   //
-                                          "duration_s", (double)trace->ticks / sizing->mix.rate, //
-                                          "mean_w", stats->mean_w,                               //
-                                          "peak_w", stats->peak_w,                               //
-                                          "least_risk", lesser(stats->least_risk, 1)));
+        traces = json_append(
+            traces, json_pack("{ss si si sf sf sf sf so sf ss sf}",                            //
+                              "trace", trace->name,                                            //
+                              "copies", trace->copies,                                         //
+                              "gpus", trace->gpus,                                             //
+                              "duration_s", job_trace_length_s(trace),                         //
+                              "mean_w", stats->mean_w,                                         //
+                              "peak_w", stats->peak_w,                                         //
+                              "least_risk", lesser(stats->least_risk, 1),                      //
+                              "copies_that_fit", whole_or_null(sizing_fit(sizing)->copies[i]), //
+                              "counted_w", sizing->answer.job_w[i],                            //
+                              "counted_at", counted_names[sizing->answer.counted_at[i]],       //
+                              "needed_s", sizing_needed_s(sizing, i)));
     }
     return traces;
 }
@@ -371,25 +497,26 @@ json_t *json_of_sizing(const struct sizing *sizing)
         json_pack("{sf sf}", "limit_w", sizing->control_limit_w, "slowdown", sizing->control_loss);
 
     json_t *result = json_result(
-        sizing_basis(sizing), "so sf sf sf sf sf sf sb so so sf so so so so so sf sf so", //
-        "gpus", whole_or_null(sizing->gpus),                                              //
-        "nameplate_w", sizing->nameplate_w,                                               //
-        "window_s", terms->windows_s[0],                                                  //
-        "horizon_s", terms->horizon_s,                                                    //
-        "tick_s", 1.0 / sizing->mix.rate,                                                 //
-        "risk", terms->risk,                                                              //
-        "least_risk", lesser(sizing->least_risk, 1),                                      //
-        "savings_withheld", !sizing_is_supported(sizing),                                 //
-        "budget_w", number_or_null(terms->budget_w),                                      //
-        "gpus_at_nameplate", whole_or_null(sizing_gpus_at_nameplate(sizing)),             //
-        "coincident_w", sizing->coincident_w,                                             //
-        "synchronous", json_of_scenario(sizing, SYNCHRONOUS, busiest),                    //
-        "aligned", json_of_scenario(sizing, ALIGNED, json_object()),                      //
-        "random", json_of_scenario(sizing, AT_RANDOM, json_of_starts(sizing)),            //
-        "staggered", json_of_scenario(sizing, STAGGERED, json_of_delays(sizing)),         //
-        "controlled", json_of_scenario(sizing, CONTROLLED, control),                      //
-        "mean_w", sizing->mean_w,                                                         //
-        "energy_j", sizing->energy_j,                                                     //
+        sizing_basis(sizing), "so so sf sf sf sf sf sf sb so so sf so so so so so sf sf so", //
+        "fit", json_of_fit(sizing),                                                          //
+        "gpus", whole_or_null(sizing->gpus),                                                 //
+        "nameplate_w", sizing->nameplate_w,                                                  //
+        "window_s", terms->windows_s[0],                                                     //
+        "horizon_s", terms->horizon_s,                                                       //
+        "tick_s", 1.0 / sizing->mix.rate,                                                    //
+        "risk", terms->risk,                                                                 //
+        "least_risk", lesser(sizing->least_risk, 1),                                         //
+        "savings_withheld", !sizing_is_supported(sizing),                                    //
+        "budget_w", number_or_null(terms->budget_w),                                         //
+        "gpus_at_nameplate", whole_or_null(sizing_gpus_at_nameplate(sizing)),                //
+        "coincident_w", sizing->coincident_w,                                                //
+        "synchronous", json_of_scenario(sizing, SYNCHRONOUS, busiest),                       //
+        "aligned", json_of_scenario(sizing, ALIGNED, json_object()),                         //
+        "random", json_of_scenario(sizing, AT_RANDOM, json_of_starts(sizing)),               //
+        "staggered", json_of_scenario(sizing, STAGGERED, json_of_delays(sizing)),            //
+        "controlled", json_of_scenario(sizing, CONTROLLED, control),                         //
+        "mean_w", sizing->mean_w,                                                            //
+        "energy_j", sizing->energy_j,                                                        //
         "traces", json_of_traces(sizing));
     json_object_update_new(result, json_of_tariff(terms->tariff, sizing->energy_j));
     return result;

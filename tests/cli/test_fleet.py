@@ -192,11 +192,58 @@ class Size(FleetCase):
         self.assertIn("too short for a risk of 0.1%", reply["warnings"][0])
         self.assertIn("the horizon is shorter than a.csv", reply["warnings"][1])
         text = self.call(WATTSHED, "fleet", "size", *options).stdout
-        self.assertRegex(
-            text.splitlines()[0], r"4.8 kW \(85.7%\) when aligned, and one synchronous"
-        )
-        self.assertIn("Savings are withheld", text)
+        self.assertIn("4.8 kW (85.7%) when aligned, and one synchronous", text)
         self.assertNotIn("apital", text)
+
+    def test_short_traces_give_the_count_at_their_peaks_and_what_a_pilot_would_add(self):
+        self.pulses("site/a.csv", 400)
+        options = (self.jobs("a.csv,10,700"), "--horizon=400", "--max-delay=0", "--budget=10kW")
+        fit = self.reply(*options)["fit"]
+        self.assertEqual((fit["gpus"], fit["jobs"], fit["power_w"]), (16, 8, 9600))
+        self.assertEqual((fit["rests_on"], fit["gpus_by_rating"]), ("peaks", 14))
+        self.assertEqual(fit["pilot"], {"duration_s": 3000, "gpus": 20})
+
+        done = self.call(WATTSHED, "fleet", "size", *options, "--html=page.html")
+        self.assertTrue(done.stdout.startswith("16 GPUs of this mix fit in 10 kW, as 8 whole jobs"))
+        self.assertRegex(done.stdout, "each job for 1 hour .* add 4 GPUs, for 20 in all")
+        page = (self.folder / "page.html").read_text()
+        self.assertLess(page.index("16 GPUs of this mix fit"), page.index("when aligned"))
+        for risk, length in ("0.01%", "9 hours"), ("0.001%", "4 days"), ("0.00001%", "348 days"):
+            done = self.call(WATTSHED, "fleet", "size", *options, f"--risk={risk}")
+            self.assertIn(f"each job for {length}", done.stdout)
+            self.assertIn(f"would need about {length}", done.stderr)
+            self.assertEqual("only 92 days" in done.stdout, length == "348 days")
+
+        self.pulses("site/a.csv", 3004)
+        fit = self.reply(*options)["fit"]
+        self.assertEqual((fit["gpus"], fit["gpus_by_peaks"]), (20, 16))
+        self.assertEqual((fit["rests_on"], fit["pilot"]), ("risk", None))
+
+    def test_jobs_that_miss_each_other_when_aligned_are_still_counted_at_their_peaks(self):
+        for name, high in ("a", 0), ("b", 2):
+            rows = (f"{at},{600 if at % 4 == high else 100}" for at in range(41))
+            self.write(f"site/{name}.csv", "time_s,gpu0_w", *rows)
+        reply = self.reply(self.jobs("a.csv,1,700", "b.csv,1,700"), "--horizon=40", "--budget=7kW")
+        self.assertEqual((reply["aligned"]["peak_w"], reply["fit"]["gpus"]), (700, 11))
+
+    def test_there_is_an_answer_whatever_the_budget_and_however_little_a_trace_shows(self):
+        self.pulses("site/a.csv", 40)
+        self.pulses("site/brief.csv", 4)
+        self.write("site/idle.csv", "time_s,gpu0_w", *(f"{at},{70 + at % 3}" for at in range(41)))
+        for trace, options, gpus, counted_at, words in (
+            ("a", (), 14, "peak", "14 GPUs of this mix fit in 8.4 kW (the rating of the 12"),
+            ("a", ("--budget=1.2kW",), 2, "peak", "as 1 whole job needing 1.2 kW"),
+            ("a", ("--budget=1.1kW",), 0, "peak", "a.csv, needs 1.2 kW for its 2 GPUs"),
+            ("a", ("--budget=12kW", "--window=1min"), 20, "highest reading", "three windows"),
+            ("brief", ("--budget=12kW",), 16, "rating", "would add is unknown"),
+            ("idle", ("--budget=12kW",), 17, "rating", "1 trace is counted at the rating"),
+        ):
+            with self.subTest(trace=trace, options=options):
+                arguments = (self.jobs(f"{trace}.csv,6,700"), "--horizon=1min", *options)
+                reply = self.reply(*arguments)
+                self.assertEqual(reply["fit"]["gpus"], gpus)
+                self.assertEqual(reply["traces"][0]["counted_at"], counted_at)
+                self.assertIn(words, self.call(WATTSHED, "fleet", "size", *arguments).stdout)
 
     def test_logs_of_other_rates_compose_and_gaps_are_left_out(self):
         self.pulses("site/slow.csv", 8)

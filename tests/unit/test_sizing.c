@@ -159,7 +159,81 @@ TEST(savings_are_withheld_below_the_risk_that_the_traces_support)
     assert_near(sizing.scenarios[AT_RANDOM].capacity_w, 2000, 1e-9);
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++)
         assert_true(isnan(sizing.scenarios[each].capital) && isnan(sizing.scenarios[each].gpus));
-    assert_contains(warnings.text[0], "pulses has 4000 s, and would need about 30000 s");
+    assert_contains(warnings.text[0], "pulses has 66.7 min, and would need about 9 hours");
+    assert_near(sizing_fit(&sizing)->gpus, 24, 0);
+    assert_near(sizing.answer.pilot_s, 30000, 1e-6);
+}
+
+/* The chance that more than `most` of these jobs spike at once. */
+static double binomial_tail(int jobs, double chance, int most)
+{
+    double term = pow(1 - chance, jobs), tail = 1;
+
+    for (int k = 0; k <= most && k <= jobs; k++) {
+        tail -= term;
+        term *= (jobs - k) * chance / ((k + 1) * (1 - chance));
+    }
+    return tail;
+}
+
+TEST(a_spike_that_is_rare_in_one_job_is_allowed_for_among_many)
+{
+    static double power_w[LONG_TICKS];
+    struct job_trace trace = {"spike", 1, 1, 700, power_w, LONG_TICKS, 1};
+    struct mix mix = {&trace, 1, 1, 1, false};
+
+    for (int tick = 0; tick < LONG_TICKS; tick++)
+        power_w[tick] = tick % 2000 ? 200 : 700;
+    for (int budget_w = 210; budget_w < 20000; budget_w *= 3) {
+        SCRATCH(arena);
+        struct sizing_terms terms = {{1}, 1, 2000, 0, 0.001, 0, budget_w, 0, NO_TARIFF, 1};
+        struct warnings warnings = {0};
+        struct sizing sizing;
+        struct error error;
+
+        set_case("%d W", budget_w);
+        require(sizing_make(&mix, &terms, &arena, &sizing, &warnings, &error));
+        int jobs = (int)sizing_fit(&sizing)->jobs;
+        assert_true(jobs > sizing.answer.by_peaks.jobs && 200 * jobs <= budget_w);
+        assert_true(binomial_tail(jobs, 1 / 2000.0, (budget_w - 200 * jobs) / 500) <= terms.risk);
+    }
+}
+
+TEST(whole_jobs_fill_a_budget_in_proportion_and_never_exceed_it)
+{
+    for (int seed = 0; seed < 200; seed++) {
+        SCRATCH(arena);
+        struct random random = random_stream(9, seed);
+        struct job_trace traces[TRACES_MAX];
+        struct mix mix = {traces, .trace_count = 1 + seed % TRACES_MAX};
+        double job_w[TRACES_MAX], sum_w = 0, gpus = 0, least_w = INFINITY, jobs_before = 0;
+
+        set_case("seed %d", seed);
+        for (int i = 0; i < mix.trace_count; i++) {
+            traces[i] = (struct job_trace){.copies = 1 + random_below(&random, COPIES_MAX),
+                                           .gpus = 1 + random_below(&random, 8)};
+            job_w[i] = traces[i].gpus * (100 + random_below(&random, 600));
+            mix.copies += traces[i].copies;
+            sum_w += traces[i].copies * job_w[i];
+            gpus += traces[i].copies * traces[i].gpus;
+            least_w = lesser(least_w, job_w[i]);
+        }
+        for (int part = 0; part <= 96; part++) {
+            double budget_w = sum_w * part / 32, power_w = 0;
+            struct fit fit = fit_jobs(&mix, (struct mix_needs){.job_w = job_w}, budget_w, &arena);
+
+            require(fit.copies);
+            for (int i = 0; i < mix.trace_count; i++) {
+                assert_true(fit.copies[i] >= floor(traces[i].copies * part / 32.0));
+                power_w += fit.copies[i] * job_w[i];
+            }
+            assert_near(fit.power_w, power_w, 1e-6);
+            assert_true(power_w <= budget_w && fit.jobs >= jobs_before);
+            assert_true(fit.jobs <= 1 || fit.gpus <= gpus * part / 32);
+            assert_int_equal(fit.jobs == 0, budget_w < least_w);
+            jobs_before = fit.jobs;
+        }
+    }
 }
 
 TEST(slow_swings_are_less_evidence_than_quick_ones)
@@ -176,4 +250,6 @@ TEST(slow_swings_are_less_evidence_than_quick_ones)
 RUN_TESTS(T(small_mixes_get_the_best_stagger), T(the_capacity_for_a_risk_follows_the_binomial_law),
           T(a_smaller_site_is_not_taken_to_be_as_smooth_and_control_costs_what_it_sheds),
           T(savings_are_withheld_below_the_risk_that_the_traces_support),
+          T(a_spike_that_is_rare_in_one_job_is_allowed_for_among_many),
+          T(whole_jobs_fill_a_budget_in_proportion_and_never_exceed_it),
           T(slow_swings_are_less_evidence_than_quick_ones))

@@ -114,7 +114,7 @@ long series_roll(const double *values, long count, long window, double *means)
     return count - window + 1;
 }
 
-enum { TICKS_IN_WINDOW = 20, FINE_RATE = 10, DAY_S = 86400, TRACE_MAX_S = 92 * DAY_S };
+enum { TICKS_IN_WINDOW = 20, FINE_RATE = 10 };
 
 #define MANY_JOB_TICKS 1e8
 #define OVER_RATING 1.5 /* times the rating, which is more than any spike */

@@ -47,6 +47,8 @@ struct mix {
 /* Windows must be whole numbers of ticks at this rate. */
 enum { RATE_MAX = 100 };
 
+enum { HOUR_S = 3600, DAY_S = 24 * HOUR_S, TRACE_MAX_S = 92 * DAY_S };
+
 /*
  * The lowest rate that represents a recording exactly, or closely enough for every window. If there
  * are many `job_seconds` to add up, only the first window counts.
@@ -64,6 +66,16 @@ bool mix_match_rates(struct mix *mix, struct arena *arena, struct error *error);
 /* Writes a trace's mean power over each of `count` windows, of which the first starts at `from`. */
 void job_trace_levels(const struct job_trace *trace, long window, long from, long count,
                       double *levels_w);
+
+static inline double job_trace_length_s(const struct job_trace *trace)
+{
+    return (double)trace->ticks / trace->rate;
+}
+
+static inline double job_trace_rated_w(const struct job_trace *trace)
+{
+    return trace->gpus * trace->gpu_rating_w;
+}
 
 /* The number of distinct shifts of a trace by whole seconds. */
 static inline int job_trace_phases(const struct job_trace *trace)

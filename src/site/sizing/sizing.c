@@ -14,6 +14,11 @@ enum { TAIL_LEAST = 10 };
 #define WINDOW_WORK 12
 #define CUT_MAX 0.25 /* beyond this, a power limit may cost more work than it sheds power */
 
+/* A short trace that is briefer than this, or stays below this share of its rating, shows no work.
+ */
+#define STARTUP_S 10
+#define IDLE_SHARE 0.25
+
 struct workspace {
     struct sizing *sizing;
     long horizon, windows[SIZING_WINDOWS_MAX]; /* in ticks */
@@ -41,11 +46,6 @@ bool sizing_terms_check(const struct sizing_terms *terms, struct error *error)
            refuse(error, "the slowdown may be at most %g%%", 100 * CUT_MAX);
 }
 
-static double rated_w(const struct job_trace *trace)
-{
-    return trace->gpus * trace->gpu_rating_w;
-}
-
 /* Finds all that does not depend on when the jobs start. */
 static void measure_traces(struct workspace *space)
 {
@@ -58,16 +58,13 @@ static void measure_traces(struct workspace *space)
 
         sizing->trace_stats[i] = stats;
         sizing->gpus += (double)trace->copies * trace->gpus;
-        sizing->nameplate_w += trace->copies * rated_w(trace);
+        sizing->nameplate_w += trace->copies * job_trace_rated_w(trace);
         sizing->mean_w += trace->copies * stats.mean_w;
         sizing->coincident_w += trace->copies * stats.peak_w;
-        if (stats.least_risk > sizing->least_risk) {
-            sizing->least_risk = stats.least_risk;
-            sizing->least_certain = i;
-        }
+        sizing->least_risk = greater(sizing->least_risk, stats.least_risk);
         for (int w = 0; w < sizing->terms.window_count; w++) {
             job_trace_levels(trace, space->windows[w], 0, trace->ticks, space->levels_w);
-            double share = series_max(space->levels_w, trace->ticks) / rated_w(trace);
+            double share = series_max(space->levels_w, trace->ticks) / job_trace_rated_w(trace);
             sizing->busiest = w == 0 && share > shares[0] ? i : sizing->busiest;
             shares[w] = greater(shares[w], share);
         }
@@ -160,7 +157,10 @@ static void try_random_starts(struct workspace *space)
     /* With too few windows to place so small a tail, only the worst case is safe. */
     for (double above = space->counts[level]; tail >= TAIL_LEAST && level > 0 && above <= tail;)
         above += space->counts[--level];
-    scenario->capacity_w = sizing->coincident_w * (level + 1) / LEVELS;
+    scenario->capacity_w = sizing->tail_w = sizing->coincident_w * (level + 1) / LEVELS;
+    for (int higher = level + 1; higher < LEVELS; higher++)
+        sizing->tail_w +=
+            sizing->coincident_w * (higher - level) / LEVELS * space->counts[higher] / tail;
 }
 
 static double share_above(const struct workspace *space, double limit_w)
@@ -201,10 +201,8 @@ static double gpus_within(const struct sizing *sizing, double capacity_w)
     return floor(sizing->gpus * budget_w / capacity_w);
 }
 
-static void find_savings(struct sizing *sizing, struct warnings *warnings)
+static void find_savings(struct sizing *sizing)
 {
-    const struct job_trace *least_certain = &sizing->mix.traces[sizing->least_certain];
-    double length_s = (double)least_certain->ticks / sizing->mix.rate;
     bool supported = sizing_is_supported(sizing);
 
     for (enum arrangement each = 0; each < ARRANGEMENTS; each++) {
@@ -216,14 +214,82 @@ static void find_savings(struct sizing *sizing, struct warnings *warnings)
         scenario->capital = supported ? saved_mw * sizing->terms.capital_per_mw : NAN;
         scenario->gpus = supported ? gpus_within(sizing, scenario->capacity_w) : NAN;
     }
-    if (supported)
-        return;
+}
+
+static enum counted_at count_job(const struct sizing *sizing, int index, double *job_w)
+{
+    const struct job_trace *trace = &sizing->mix.traces[index];
+    const struct trace_stats *stats = &sizing->trace_stats[index];
+    double highest_w = series_max(trace->power_w, trace->ticks), rated_w = job_trace_rated_w(trace);
+
+    *job_w = stats->peak_w;
+    if (stats->least_risk <= sizing->terms.risk)
+        return AT_PEAK;
+    if (job_trace_length_s(trace) < STARTUP_S || highest_w < IDLE_SHARE * rated_w) {
+        *job_w = greater(rated_w, highest_w);
+        return AT_RATING;
+    }
+    if (stats->least_risk < 1)
+        return AT_PEAK;
+    *job_w = highest_w;
+    return AT_HIGHEST_READING;
+}
+
+/*
+ * The aligned peak is one shift of the traces among many, so only the sum of their peaks is safe
+ * without a risk. The level for a risk does not scale either: a rare spike that one mix stays
+ * clear of becomes common among ten. The mean of the windows beyond that level does scale.
+ */
+static bool find_answer(struct sizing *sizing, struct arena *arena, struct error *error)
+{
+    SCRATCH(scratch);
+    const struct mix *mix = &sizing->mix;
+    struct answer *answer = &sizing->answer;
+    double *rated_w = NEW(&scratch, double, mix->trace_count);
+    double *peaks_w = NEW(&scratch, double, mix->trace_count);
+    double budget_w = isnan(sizing->terms.budget_w) ? sizing->nameplate_w : sizing->terms.budget_w;
+
+    *answer = (struct answer){budget_w, NEW(arena, enum counted_at, mix->trace_count),
+                              .job_w = NEW(arena, double, mix->trace_count)};
+    if (scratch.failed || arena->failed)
+        return fail_memory(error);
+    for (int i = 0; i < mix->trace_count; i++) {
+        rated_w[i] = job_trace_rated_w(&mix->traces[i]);
+        peaks_w[i] = sizing->trace_stats[i].peak_w;
+        answer->counted_at[i] = count_job(sizing, i, &answer->job_w[i]);
+        answer->traces_at[answer->counted_at[i]]++;
+        if (sizing_needed_s(sizing, i) > answer->pilot_s) {
+            answer->pilot_s = sizing_needed_s(sizing, i);
+            answer->slowest = i;
+        }
+    }
+
+    struct mix_needs at_risk = {peaks_w, sizing->scenarios[AT_RANDOM].capacity_w, sizing->tail_w};
+    answer->by_rating = fit_jobs(mix, (struct mix_needs){.job_w = rated_w}, budget_w, arena);
+    answer->by_peaks = fit_jobs(mix, (struct mix_needs){.job_w = answer->job_w}, budget_w, arena);
+    answer->by_risk = fit_jobs(mix, at_risk, budget_w, arena);
+    return !arena->failed || fail_memory(error);
+}
+
+struct phrase phrase_of_pilot(double length_s)
+{
+    bool in_days = length_s > 2 * DAY_S;
+    double count = ceil(length_s / (in_days ? DAY_S : HOUR_S));
+
+    return phrase_format("%s %s%s", phrase_of_count(count).text, in_days ? "day" : "hour",
+                         plural(count));
+}
+
+static void warn_of_short_traces(const struct sizing *sizing, struct warnings *warnings)
+{
+    const struct job_trace *slowest = &sizing->mix.traces[sizing->answer.slowest];
+
     warnings->count = min_int(warnings->count, WARNINGS_MAX - 1); /* this one matters most */
     warn(warnings,
-         "the traces are too short for a risk of %g%%, so savings are withheld: %.200s has "
-         "%.0f s, and would need about %.0f s",
-         100 * sizing->terms.risk, least_certain->name, length_s,
-         length_s * sizing->least_risk / sizing->terms.risk);
+         "the traces are too short for a risk of %g%%, so all jobs are taken to peak at once: "
+         "%.200s has %s, and would need about %s",
+         100 * sizing->terms.risk, slowest->name, phrase_of_time(job_trace_length_s(slowest)).text,
+         phrase_of_pilot(sizing->answer.pilot_s).text);
 }
 
 bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct arena *arena,
@@ -265,7 +331,11 @@ bool sizing_make(const struct mix *mix, const struct sizing_terms *terms, struct
         return false;
     arrange(&space, STAGGERED, sizing->delays_s, &sizing->staggered);
     control(&space);
-    find_savings(sizing, warnings);
+    find_savings(sizing);
+    if (!find_answer(sizing, arena, error))
+        return false;
+    if (!sizing_is_supported(sizing))
+        warn_of_short_traces(sizing, warnings);
     if (longest->ticks > space.horizon)
         warn(warnings,
              "the horizon is shorter than %.200s, so the aligned and staggered peaks miss part of "
