@@ -1,6 +1,6 @@
 #!/bin/sh
-# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, nats, python, shells,
-# slurm, deb, wheel or aarch64.
+# Usage: need.sh GROUP...   where a group is build, test, browser, cluster, fuzz, lld, nats, python,
+# shells, slurm, deb, wheel or aarch64.
 # Installs the groups' missing packages on Debian and Ubuntu, and elsewhere lists them.
 set -eu
 
@@ -54,6 +54,9 @@ for group; do
     fuzz)
         want clang clang --version
         want libclang-rt-dev sh -c 'ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*'
+        ;;
+    lld)
+        want lld ld.lld --version
         ;;
     cluster)
         want prometheus command -v promtool

@@ -273,7 +273,8 @@ class Pages(Case):
         jobs = self.table("jobs.csv", [("trace", "copies", "gpu_rating_w"), (name, 30, 700)])
         size = (WATTSHED, "fleet", "size", jobs, "--horizon=10min", "--html=page.html")
         self.call(*size, "--risk=1%", "--budget=30kW")
-        self.check("when aligned", name[:40], "composed from traces", "pilot", "Capital avoided")
+        parts = "when aligned", name[:40], "composed from traces", "pilot", "Capital avoided"
+        self.check("50 GPUs of this mix fit", *parts)
 
         rows = [(f"{HOSTILE}{i}", 8, w, w % 1100, HOSTILE) for i in range(900) for w in (800, 3200)]
         curves = self.table("curves.csv", [("job", "gpus", "power", "throughput", "rack"), *rows])
