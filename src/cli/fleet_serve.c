@@ -6,11 +6,14 @@
 #include "report/site_report.h"
 #include "site/files/curtailment_file.h"
 #include "site/files/site_file.h"
+#include "site/live/openadr_client.h"
 #include "site/live/server.h"
 
 struct settings {
     struct site_sources sources;
     struct broker_options broker;
+    struct openadr_options openadr;
+    struct text_list targets;
     const char *jobs, *events, *ramp, *html;
     double lifetime_s, window_s, duration_s;
     bool observe, replace_terms, json;
@@ -26,6 +29,21 @@ static const struct option options[] = {
     {OPTION("jobs", "FILE", TEXT, jobs, "a table of job,weight,floor, which may change")},
     {OPTION("events", "FILE", TEXT, events,
             "a grid's schedule or OpenADR 3 JSON, which may change")},
+    {OPTION("openadr", "URL", TEXT, openadr.oauth.url,
+            "an OpenADR 3 server whose events to follow")},
+    {OPTION("openadr-credentials", "FILE", TEXT, openadr.oauth.credentials,
+            "a line of CLIENT_ID:SECRET")},
+    {OPTION("openadr-ca", "FILE", TEXT, openadr.ca,
+            "the authorities to trust, in place of the system's")},
+    {OPTION("openadr-program", "NAME", TEXT, openadr.choice.program,
+            "follow only this program, by name or ID")},
+    {OPTION("openadr-target", "NAME", TEXTS, targets,
+            "one of this site's targets; TYPE=VALUE for version 3.0")},
+    {OPTION("openadr-token-url", "URL", TEXT, openadr.oauth.token_url,
+            "where to get tokens, if the server does not say")},
+    {OPTION("openadr-scope", "SCOPE", TEXT, openadr.oauth.scope, "to ask for with each token")},
+    {OPTION("openadr-poll", "S", QUANTITY, openadr.poll_s, "how often to ask for events"),
+     .dimension = SECONDS, .fallback = "30s"},
     {OPTION("ramp", "RATE", TEXT, ramp,
             "the fastest that the target moves, as 1kW/s or 60kW/min; bare watts are per minute")},
     {OPTION("replace-terms", NULL, FLAG, replace_terms,
@@ -46,6 +64,24 @@ static const struct option options[] = {
     {0},
 };
 
+static bool check_openadr(const struct settings *settings, struct error *error)
+{
+    const struct openadr_options *openadr = &settings->openadr;
+    const struct oauth_options *oauth = &openadr->oauth;
+
+    if (!oauth->credentials && (oauth->token_url || oauth->scope))
+        return refuse(error, "a token needs credentials (write --openadr-credentials FILE)");
+    if (!oauth->url)
+        return !(oauth->credentials || openadr->ca || openadr->choice.program ||
+                 settings->targets.count) ||
+               refuse(error, "--openadr is missing (write --openadr https://HOST/PATH)");
+    if (openadr->poll_s < 0.1 || openadr->poll_s > 3600)
+        return refuse(error, "--openadr-poll is out of range (write 0.1s to 1h)");
+    return !isnan(settings->sources.other_w) ||
+           refuse(error, "--openadr limits the whole site, so say what it draws besides its nodes "
+                         "(write --other-load 200kW, or 0)");
+}
+
 static bool check_settings(const struct settings *settings, struct error *error)
 {
     if (isnan(settings->sources.budget_w))
@@ -57,7 +93,7 @@ static bool check_settings(const struct settings *settings, struct error *error)
         return refuse(error, "--window is too short (write 0.1s or more)");
     if (settings->observe && settings->replace_terms)
         return refuse(error, "--observe changes nothing, so it does not go with --replace-terms");
-    return true;
+    return check_openadr(settings, error);
 }
 
 static bool read_ramp(const char *text, double *ramp_w_per_s, struct error *error)
@@ -90,6 +126,7 @@ struct site_files {
     struct site_file of_events, of_jobs;
     struct grid_events events;
     struct job_priorities jobs;
+    struct openadr_client openadr; /* zero without a server */
 };
 
 static bool take_events(struct site_files *files, const struct file_reading *reading,
@@ -144,6 +181,18 @@ static void refresh(struct site_files *files, struct site_file *file)
     file->warnings = warnings;
 }
 
+static bool open_openadr(struct site_files *files, const struct settings *settings,
+                         struct error *error)
+{
+    struct openadr_options openadr = settings->openadr;
+
+    openadr.choice.targets = settings->targets.items;
+    openadr.choice.target_count = settings->targets.count;
+    openadr.say = say_line;
+    return !openadr.oauth.url ||
+           openadr_client_open(&files->openadr, &openadr, &files->events, error);
+}
+
 /* Threads that libnats starts later inherit this. */
 static sigset_t block_stop_signals(void)
 {
@@ -195,7 +244,10 @@ static int serve(const struct settings *settings, const struct site *site, struc
     while (ok && clock_now_s() < until_s && sigtimedwait(&stops, NULL, &(struct timespec){0}) < 0) {
         refresh(files, &files->of_events);
         refresh(files, &files->of_jobs);
+        if (settings->openadr.oauth.url)
+            openadr_client_advance(&files->openadr);
         server.of_files = *warnings;
+        warnings_add(&server.of_files, &files->openadr.warnings);
         warnings_add(&server.of_files, &files->of_events.warnings);
         warnings_add(&server.of_files, &files->of_jobs.warnings);
         ok = site_server_round(&server, &error);
@@ -240,9 +292,11 @@ static int run(const void *untyped, char **operands)
     ok = ok &&
          grid_events_open(&files.events, settings->events, !isnan(settings->sources.other_w),
                           sources.budget_w, &error) &&
-         open_file(&files, &files.of_events, &error) && open_file(&files, &files.of_jobs, &error);
+         open_file(&files, &files.of_events, &error) && open_file(&files, &files.of_jobs, &error) &&
+         open_openadr(&files, settings, &error);
 
     int status = ok ? serve(settings, &site, &files, ramp_w_per_s, &warnings) : complain(&error);
+    openadr_client_close(&files.openadr);
     job_priorities_close(&files.jobs);
     watched_file_close(&files.of_events.watched);
     watched_file_close(&files.of_jobs.watched);

@@ -4,8 +4,10 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "site/files/site_file.h"
+#include "site/live/openadr_pages.h"
 #include "site/live/site_terms.h"
 
 #define NOW_S 1782900000.0
@@ -22,6 +24,7 @@ struct start {
     const char *nodes, *limits, *events_path, *jobs_path;
     double budget_w, other_w, ramp_w_per_s;
     bool replaces;
+    long server; /* the source of its OpenADR events, or 0 */
 };
 
 struct party {
@@ -30,6 +33,7 @@ struct party {
     struct grid_events events;
     struct job_priorities jobs;
     struct site_terms terms;
+    struct warnings warnings; /* of the latest listing */
     struct error error;
 };
 
@@ -46,6 +50,7 @@ static void start(struct party *it, struct start how)
         site_read(&sources, &it->arena, &it->own, &(struct warnings){0}, &it->error) &&
             grid_events_open(&it->events, how.events_path, true, sources.budget_w, &it->error),
         &it->error);
+    it->events.of_server.source = how.server;
     job_priorities_open(&it->jobs, how.jobs_path);
     site_terms_open(&it->terms);
 }
@@ -104,7 +109,7 @@ TEST(a_looser_coordinator_keeps_every_stored_term_and_says_so)
     assert_int_equal(warnings.count, 7);
     assert_contains(warnings.text[1], "keep the budget at 3 kW, and not 9 kW");
 
-    json_object_set_new(sample, "version", json_integer(2));
+    json_object_set_new(sample, "version", json_integer(3));
     assert_false(site_terms_inherit(&heir.terms, sample, NOW_S, &heir.error));
     assert_contains(heir.error.text, "a newer coordinator's");
     assert_false(site_terms_inherit(&heir.terms, json_null(), NOW_S, &heir.error));
@@ -327,6 +332,219 @@ TEST(a_long_schedule_is_stored_small_and_never_higher)
     stop(&heir);
 }
 
+/* An event of two hours that began when it was first seen. A limit below 0 makes it malformed. */
+struct served {
+    int id;
+    double limit_kw;
+};
+
+static json_t *json_of_served(struct served event)
+{
+    json_t *json =
+        json_pack("{ss s[{ss ss}] s{ss ss} s[{s[{ss s[f]}]}]}", "programID", "p",
+                  "payloadDescriptors", "payloadType", "IMPORT_CAPACITY_LIMIT", "units", "KW",
+                  "intervalPeriod", "start", "0001-01-01", "duration", "PT2H", "intervals",
+                  "payloads", "type", "IMPORT_CAPACITY_LIMIT", "values", event.limit_kw);
+
+    json_object_set_new(json, "id", json_sprintf("e%d", event.id));
+    return json;
+}
+
+/* Answers the next request with up to three of the events, which end with an ID of 0. */
+static void serve_page(struct party *it, struct openadr_pages *pages, const struct served *events)
+{
+    json_auto_t *page = json_array();
+    char body[2048] = "";
+
+    for (size_t i = 0; pages->stage == EVENT_PAGES && events[i].id; i++)
+        if (i >= pages->skip && i < pages->skip + 3)
+            json_array_append_new(page, json_of_served(events[i]));
+
+    struct http_answer answer = {200, body, .size = json_dumpb(page, body, sizeof body - 1, 0)};
+    assert_ok(openadr_pages_take(pages, &answer, &it->error), &it->error);
+}
+
+static void take_listing(struct party *it, struct openadr_pages *pages, double hours)
+{
+    it->warnings.count = 0;
+    assert_ok(grid_events_take_listing(&it->events, &pages->listing, NOW_S + hours * HOUR_S,
+                                       &it->warnings, &it->error),
+              &it->error);
+    openadr_pages_close(pages);
+}
+
+static const struct openadr_choice everything;
+
+static void list(struct party *it, int times, double hours, const struct served *events)
+{
+    struct openadr_pages pages;
+
+    for (int i = 0; i < times; i++) {
+        require(openadr_pages_open(&pages, &everything, &it->error));
+        while (pages.stage != NO_MORE_PAGES)
+            serve_page(it, &pages, events);
+        take_listing(it, &pages, hours);
+    }
+}
+
+#define LIST(it, times, hours, ...) \
+    list(it, times, hours, (const struct served[]){__VA_ARGS__, {0}})
+#define LIST_NONE(it, times) list(it, times, 0, &(const struct served){0})
+
+/* Deletes any event but the first ever, adds one anywhere, or moves one to the end. */
+static void churn(struct random *random, struct served *events, int *count, int *last_id)
+{
+    int at = random_below(random, *count), kind = random_below(random, 3);
+    struct served event = events[at];
+
+    if (kind == 0 && *count < 12) {
+        memmove(events + at + 1, events + at, (size_t)((*count)++ - at) * sizeof *events);
+        events[at] = (struct served){++*last_id, 2.9};
+    } else if (kind == 1 || event.id != 1) {
+        memmove(events + at, events + at + 1, (size_t)((*count)-- - at) * sizeof *events);
+        if (kind == 1)
+            events[(*count)++] = event;
+    }
+}
+
+TEST(no_change_between_pages_lifts_an_event_that_is_still_there)
+{
+    int hidden = 0;
+
+    for (int seed = 0; seed < 50; seed++) {
+        struct served events[16] = {{2, 2.9}, {3, 2.9}, {4, 2.9}, {1, 2}, {5, 2.9}};
+        struct random random = random_stream(seed, 0);
+        struct openadr_pages pages;
+        int count = 5, last_id = 5;
+        struct party it;
+
+        set_case("seed %d", seed);
+        start(&it, (struct start){.server = 7});
+        list(&it, 1, 0, events);
+        for (int listing = 0; listing < 40; listing++) {
+            require(openadr_pages_open(&pages, &everything, &it.error));
+            while (pages.stage != NO_MORE_PAGES) {
+                if (random_uniform(&random) < 0.3)
+                    churn(&random, events, &count, &last_id);
+                serve_page(&it, &pages, events);
+            }
+            hidden += !json_object_get(pages.listing.events, "e1");
+            take_listing(&it, &pages, 0);
+            assert_near(limit_at(&it, 1), 2000, 0);
+        }
+        stop(&it);
+    }
+    assert_true(hidden >= 10);
+}
+
+TEST(a_malformed_event_keeps_its_limit_and_hides_no_other_change)
+{
+    struct party it;
+
+    start(&it, (struct start){.server = 7});
+    LIST(&it, 2, 0, {1, 2.5}, {2, 2});
+    LIST(&it, 2, 1, {1, -1}, {3, -1});
+    assert_true(limit_at(&it, 1.9) == 2500 && limit_at(&it, 2) == 0);
+    assert_contains(it.warnings.text[0], "e1 cannot be read, so what it said before still holds");
+    assert_contains(it.warnings.text[1], "e3 cannot be read: interval 1: the limit -1");
+    LIST(&it, 1, 1, {1, -1}, {3, -1}, {4, 1});
+    assert_near(limit_at(&it, 1), 1000, 0);
+    LIST(&it, 2, 1, {3, -1});
+    assert_near(limit_at(&it, 1), 0, 0);
+
+    it.events.changed = false;
+    LIST(&it, 2, 1.5, {3, -1});
+    assert_false(it.events.changed);
+    stop(&it);
+}
+
+TEST(an_heir_keeps_a_servers_limits_until_it_has_read_every_event_since)
+{
+    struct party leader, heir;
+
+    start(&leader, (struct start){.server = 7});
+    start(&heir, (struct start){.server = 7});
+    LIST(&heir, 2, 0, {1, 2.8});
+    LIST(&leader, 2, 0, {1, 2.5});
+    assert_true(inherit(&heir, &leader));
+    LIST(&heir, 1, 0, {1, 2.8}); /* which it had begun before */
+    assert_near(limit_at(&heir, 1), 2500, 0);
+
+    assert_true(inherit(&heir, &leader));
+    LIST(&heir, 3, 0, {1, -1});
+    assert_near(limit_at(&heir, 1), 2500, 0);
+    assert_contains(heir.warnings.text[1], "stored limits hold while an event cannot be read");
+    LIST(&heir, 1, 1, {1, 2.5});
+    assert_true(limit_at(&heir, 1.9) == 2500 && limit_at(&heir, 2) == 0);
+    LIST_NONE(&heir, 2);
+    assert_near(limit_at(&heir, 1), 0, 0);
+    stop(&leader);
+    stop(&heir);
+}
+
+TEST(only_the_same_server_or_a_request_lifts_a_servers_stored_limits)
+{
+    static const struct {
+        struct start how;
+        double before_w, after_w; /* its server says that there are none */
+    } heirs[] = {
+        {{.server = 7}, 2500, 0},
+        {{.server = 9}, 2500, 2500},
+        {{.events_path = "first"}, 2500, 2500},
+        {{.server = 9, .replaces = true}, 2500, 0},
+        {{.replaces = true}, 0, 0},
+    };
+    struct party leader, heir;
+
+    start(&leader, (struct start){.events_path = "first", .server = 7});
+    LIST(&leader, 1, 0, {1, 2.5});
+    for (int i = 0; i < COUNT_OF(heirs); i++) {
+        struct warnings warnings = {0};
+
+        set_case("%d", i);
+        start(&heir, heirs[i].how);
+        assert_true(inherit(&heir, &leader));
+        assert_near(limit_at(&heir, 1), heirs[i].before_w, 0);
+        LIST_NONE(&heir, heirs[i].how.server ? 2 : 0);
+        if (heir.events.path)
+            read_file(&heir, NO_EVENTS, 0);
+        assert_near(limit_at(&heir, 1), heirs[i].after_w, 0);
+        site_terms_warn(&heir.terms, NOW_S, &warnings);
+        assert_int_equal(warnings.count, heirs[i].after_w > 0);
+        stop(&heir);
+    }
+
+    start(&heir, (struct start){.server = 9});
+    assert_true(inherit(&heir, &leader));
+    LIST(&heir, 2, 0, {1, 2});
+    assert_true(inherit(&leader, &heir));
+    LIST_NONE(&leader, 2);
+    assert_near(limit_at(&leader, 1), 2000, 0);
+    stop(&leader);
+    stop(&heir);
+}
+
+TEST(a_file_and_a_server_each_lift_only_their_own_stored_limits)
+{
+    json_auto_t *sample = json_load_file(SAMPLES "/site/terms-2.json", 0, NULL);
+    struct party heir;
+
+    start(&heir, (struct start){.events_path = "second", .server = 7});
+    require(sample);
+    assert_ok(site_terms_inherit(&heir.terms, sample, NOW_S, &heir.error), &heir.error);
+
+    json_auto_t *written = json_of_site_terms(&heir.terms, NOW_S);
+    assert_true(json_equal(written, sample));
+    assert_true(limit_at(&heir, 0.5) == 2500 && limit_at(&heir, 2.5) == 2600);
+    LIST_NONE(&heir, 2);
+    assert_true(limit_at(&heir, 0.5) == 2500 && limit_at(&heir, 2.5) == 2700);
+    LIST(&heir, 1, 0, {1, 2.8});
+    read_file(&heir, CUT, 0);
+    read_file(&heir, NO_EVENTS, 0);
+    assert_true(limit_at(&heir, 0.5) == 2800 && limit_at(&heir, 2.5) == 0);
+    stop(&heir);
+}
+
 RUN_TESTS(T(a_looser_coordinator_keeps_every_stored_term_and_says_so),
           T(a_smaller_budget_is_followed_and_then_binds_the_next_leader),
           T(tables_that_cannot_keep_the_stored_terms_do_not_lead),
@@ -336,4 +554,9 @@ RUN_TESTS(T(a_looser_coordinator_keeps_every_stored_term_and_says_so),
           T(weights_and_floors_change_only_with_their_file_or_on_request),
           T(stored_weights_and_floors_are_read_whole),
           T(now_stays_put_through_rewrites_other_edits_and_takeovers),
-          T(a_long_schedule_is_stored_small_and_never_higher))
+          T(a_long_schedule_is_stored_small_and_never_higher),
+          T(no_change_between_pages_lifts_an_event_that_is_still_there),
+          T(a_malformed_event_keeps_its_limit_and_hides_no_other_change),
+          T(an_heir_keeps_a_servers_limits_until_it_has_read_every_event_since),
+          T(only_the_same_server_or_a_request_lifts_a_servers_stored_limits),
+          T(a_file_and_a_server_each_lift_only_their_own_stored_limits))

@@ -7,34 +7,38 @@
 #include "base/message_fields.h"
 #include "base/text.h"
 #include "site/files/curtailment_file.h"
-
-enum { STORED_LIMITS_MAX = 4000 }; /* which leaves most of a NATS message for the nodes */
+#include "site/files/kept_limits.h"
 
 bool grid_events_open(struct grid_events *events, const char *path, bool knows_other_load,
                       double budget_w, struct error *error)
 {
     *events = (struct grid_events){path, knows_other_load, budget_w, .origins = json_object()};
     events->file = events->own_file = watched_file_id(path);
-    return events->origins || fail_memory(error);
+    return openadr_events_open(&events->of_server, error) &&
+           (events->origins || fail_memory(error));
 }
 
 void grid_events_close(struct grid_events *events)
 {
-    arena_free(&events->arena);
+    free(events->in_force.items);
+    free(events->of_file.items);
+    openadr_events_close(&events->of_server);
     json_decref(events->origins);
     free(events->latest.text);
 }
 
-/* Leaves the old limits' memory in `fresh`, to be freed. */
-static void put_in_force(struct grid_events *events, struct curtailments limits,
-                         struct arena *fresh)
+static bool combine(struct grid_events *events, struct error *error)
 {
-    struct arena old = events->arena;
+    return limits_keep_lower(&events->in_force, &events->of_file, &events->of_server.in_force,
+                             error);
+}
 
-    events->in_force = limits;
-    events->arena = *fresh;
+static bool set_file_limits(struct grid_events *events, const struct curtailments *limits,
+                            struct error *error)
+{
     events->changed = true;
-    *fresh = old;
+    return limits_keep_lower(&events->of_file, limits, NO_CURTAILMENTS, error) &&
+           combine(events, error);
 }
 
 static bool parse(const struct grid_events *events, const char *text, struct grid_clock *clock,
@@ -67,21 +71,21 @@ static bool follow(struct grid_events *events, const struct file_reading *readin
                    struct warnings *warnings, struct error *error)
 {
     SCRATCH(scratch);
-    SCRATCH(fresh);
     json_auto_t *origins = json_object();
     struct grid_clock clock = {now_s, reading->written_s, events->origins, .origins = origins};
     long text = (long)(text_hash(TEXT_HASH_START, reading->text, strlen(reading->text)) >> 1);
     bool is_own = events->file == events->own_file;
     bool is_edited = events->known_text && text != events->known_text;
     bool replaces = reading->stage == FILE_SETTLED && (is_own || is_edited || text == events->text);
-    struct curtailments asked, none = {0};
+    struct curtailments asked;
     struct lower_limits lower;
 
     if (!parse(events, reading->text, &clock, &scratch, &asked, warnings, error) ||
         !check_whole(events, reading, &asked, error) ||
-        !curtailments_lower(replaces ? &none : &events->in_force, &asked, &fresh, &lower, error))
+        !curtailments_lower(replaces ? NO_CURTAILMENTS : &events->of_file, &asked, &scratch, &lower,
+                            error) ||
+        !set_file_limits(events, &lower.limits, error))
         return false;
-    put_in_force(events, lower.limits, &fresh);
     if (replaces) {
         events->file = events->own_file;
         events->text = text;
@@ -107,66 +111,43 @@ bool grid_events_take(struct grid_events *events, const struct file_reading *rea
     return events->latest.text || fail_memory(error);
 }
 
-json_t *json_of_grid_events(const struct grid_events *events, double now_s)
+bool grid_events_take_listing(struct grid_events *events, const struct openadr_listing *listing,
+                              double now_s, struct warnings *warnings, struct error *error)
 {
-    const struct curtailments *all = &events->in_force;
-    json_t *rows = json_array();
+    json_auto_t *before = json_of_openadr_events(&events->of_server, now_s);
+    bool ok = openadr_events_take(&events->of_server, listing, now_s, warnings, error);
+    json_auto_t *after = json_of_openadr_events(&events->of_server, now_s);
 
-    for (int i = 0; i < all->count; i++) {
-        struct curtailment item = all->items[i];
-
-        while (json_array_size(rows) == STORED_LIMITS_MAX - 1 && i + 1 < all->count) {
-            item.end_s = all->items[++i].end_s;
-            item.limit_w = lesser(item.limit_w, all->items[i].limit_w);
-        }
-        if (item.end_s > now_s)
-            rows = json_append(
-                rows, json_pack("[fof]", item.start_s, number_or_null(item.end_s), item.limit_w));
-    }
-    return json_pack("{so sI sI so}", "limits", rows, "file", (json_int_t)events->file, "text",
-                     (json_int_t)events->text, "origins", json_copy(events->origins));
+    events->changed |= !json_equal(before, after);
+    return ok && combine(events, error);
 }
 
-static bool read_limits(const json_t *rows, struct arena *arena, struct curtailments *limits,
-                        struct error *error)
+json_t *json_of_grid_events(const struct grid_events *events, double now_s)
 {
-    bool sound = json_is_array(rows);
-    double free_s = -INFINITY;
-
-    *limits = (struct curtailments){(int)json_array_size(rows), NULL, false};
-    limits->items = NEW(arena, struct curtailment, limits->count);
-    if (arena->failed)
-        return fail_memory(error);
-    for (int i = 0; sound && i < limits->count; i++) {
-        const json_t *row = json_array_get(rows, i), *end = json_array_get(row, 1);
-        struct curtailment *item = &limits->items[i];
-
-        item->start_s = number_in(json_array_get(row, 0), free_s, INFINITY);
-        item->end_s = free_s = json_is_null(end) ? INFINITY : number_in(end, 0, INFINITY);
-        item->limit_w = number_in(json_array_get(row, 2), 0, INFINITY);
-        sound = item->start_s < item->end_s && item->limit_w >= 0;
-    }
-    return sound || refuse(error, "its events are damaged");
+    return json_pack("{so sI sI so so*}", "limits", json_of_limits(&events->of_file, now_s), "file",
+                     (json_int_t)events->file, "text", (json_int_t)events->text, "origins",
+                     json_copy(events->origins), "openadr",
+                     json_of_openadr_events(&events->of_server, now_s));
 }
 
 bool grid_events_inherit(struct grid_events *events, const json_t *stored, bool replace,
                          double now_s, struct error *error)
 {
-    SCRATCH(fresh);
-    struct curtailments limits = {0};
+    SCRATCH(scratch);
+    struct curtailments limits;
 
-    if (!read_limits(json_object_get(stored, "limits"), &fresh, &limits, error)) {
-        if (!replace)
-            return false;
-        limits.count = 0;
-    }
+    if (!limits_of_json(json_object_get(stored, "limits"), &scratch, &limits, error) && !replace)
+        return false;
     if (replace && !events->path)
         limits.count = 0;
-    put_in_force(events, limits, &fresh);
+    if (!openadr_events_inherit(&events->of_server, json_object_get(stored, "openadr"), replace,
+                                now_s, error) ||
+        !set_file_limits(events, &limits, error))
+        return false;
     events->file = count_in(json_object_get(stored, "file"), LONG_MAX);
     events->file = replace ? events->own_file : events->file < 0 ? 0 : events->file;
     events->text = (long)json_integer_value(json_object_get(stored, "text"));
-    events->inherited_until_s = limits.count ? limits.items[limits.count - 1].end_s : 0;
+    events->inherited_until_s = limits_end_s(&limits);
     json_object_update(events->origins, json_object_get(stored, "origins"));
     return !events->latest.text ||
            follow(events, &events->latest, now_s, &(struct warnings){0}, error);

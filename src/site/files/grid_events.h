@@ -1,13 +1,15 @@
 /*
- * The grid's limits that are in force at a site. They come from the coordinator's file, and from
- * the site's stored terms. Anything may lower them. Only a settled file may lift them, and only if
- * it is the file that they came from, or has changed since this coordinator inherited them.
+ * The grid's limits that are in force at a site: the lower of a file's and an OpenADR server's,
+ * which are kept apart so that neither can lift the other's. Those of a file come from the
+ * coordinator's own, and from the site's stored terms. Anything may lower them. Only a settled file
+ * may lift them, and only if it is the file that they came from, or has changed since this
+ * coordinator inherited them.
  */
 #pragma once
 
 #include <jansson.h>
 
-#include "site/curtailment.h"
+#include "site/files/openadr_events.h"
 #include "tables/watched_file.h"
 
 /* Files and texts are known by their hashes, and 0 is none. */
@@ -18,11 +20,13 @@ struct grid_events {
     long own_file;
 
     struct curtailments in_force;
-    struct arena arena;
+    bool changed; /* since they were last stored */
+    struct openadr_events of_server;
+
+    struct curtailments of_file;
     long file, text;          /* that they came from; `text` is set only if they are just that */
     json_t *origins;          /* as in a grid_clock */
     double inherited_until_s; /* the end of the last limit that another coordinator's file set */
-    bool changed;             /* since they were last stored */
 
     struct file_reading latest; /* that could be read; its text is on the heap */
     long known_text;            /* the first one, and then the latest that settled */
@@ -37,13 +41,17 @@ void grid_events_close(struct grid_events *events);
 bool grid_events_take(struct grid_events *events, const struct file_reading *reading, double now_s,
                       struct warnings *warnings, struct error *error);
 
+bool grid_events_take_listing(struct grid_events *events, const struct openadr_listing *listing,
+                              double now_s, struct warnings *warnings, struct error *error);
+
 /*
- *   {"limits": [[1782900000, null, 93000]], "file": 81, "text": 0, "origins": {}}
+ *   {"limits": [[1782900000, null, 93000]], "file": 81, "text": 0, "origins": {}, "openadr": {...}}
  *
- * Limits that have ended are left out. After a few thousand, the lowest stands for the rest.
+ * The last is there only for a site that follows a server.
  */
 json_t *json_of_grid_events(const struct grid_events *events, double now_s);
 
-/* With `replace`, this coordinator's file or its lack of one takes the place of those stored. */
+/* With `replace`, this coordinator's sources, or its lack of them, take the place of those stored.
+ */
 bool grid_events_inherit(struct grid_events *events, const json_t *stored, bool replace,
                          double now_s, struct error *error);

@@ -123,21 +123,22 @@ static bool read_priority(const json_t *event, double *priority, struct error *e
            refuse_value("priority", value, "is not a whole number (write 0 or more)", error);
 }
 
-/* What one of the event's limits is in watts, or NAN if it does not say. */
-static bool read_unit(const json_t *event, enum payload_kind kind, double *unit_w,
+/* What one limit is in watts, or NAN if the event or program does not say. */
+static bool read_unit(const json_t *object, enum payload_kind kind, double *unit_w,
                       struct error *error)
 {
     const json_t *descriptors;
 
     *unit_w = NAN;
-    if (!read_array(event, "payloadDescriptors", &descriptors, error))
+    if (!read_array(object, "payloadDescriptors", &descriptors, error))
         return false;
     for (size_t i = 0; i < json_array_size(descriptors); i++) {
         const json_t *descriptor = json_array_get(descriptors, i);
         const json_t *units = non_null(descriptor, "units");
         const struct unit *unit = unit_find(WATTS, text_at(descriptor, "units"));
 
-        if (!units || kind_of(text_at(descriptor, "payloadType")) != kind)
+        if (!units || kind_of(text_at(descriptor, "payloadType")) != kind ||
+            strcmp(text_at(descriptor, "objectType"), "REPORT_PAYLOAD_DESCRIPTOR") == 0)
             continue;
         if (!unit)
             return refuse_value("payloadDescriptors: units", units,
@@ -163,17 +164,9 @@ static bool read_limit(const json_t *value, double unit_w, double *limit_w, stru
 
 enum { REPEATED_MAX = 10000 }; /* limits for one event: over a year of hourly ones */
 
-struct reader {
-    const char *path;
-    struct grid_clock *clock;
-    struct grid_limits *limits;
-    struct warnings *warnings;
-    char ignored[200]; /* the skipped types of payload, separated by blanks */
-};
-
 /* An event's payloads of one kind. */
 struct event {
-    const json_t *object, *intervals;
+    const json_t *object, *program, *intervals;
     enum payload_kind kind;
     struct period period; /* the intervals' defaults */
     struct duration duration;
@@ -192,7 +185,7 @@ static bool is_zero(struct duration duration)
 }
 
 /* Checks an interval's shape, and notes what its payloads are. */
-static bool check_interval(struct reader *reader, const json_t *interval, bool has[IGNORED],
+static bool check_interval(struct openadr_reader *reader, const json_t *interval, bool has[IGNORED],
                            struct error *error)
 {
     const json_t *payloads;
@@ -289,8 +282,8 @@ static bool complete_period(const struct event *event, struct grid_clock *clock,
                          "or its event's)");
 }
 
-static bool read_interval(struct reader *reader, struct event *event, const json_t *interval,
-                          struct error *error)
+static bool read_interval(struct openadr_reader *reader, struct event *event,
+                          const json_t *interval, struct error *error)
 {
     const json_t *payloads = json_object_get(interval, "payloads");
     struct period period;
@@ -315,7 +308,7 @@ static bool read_interval(struct reader *reader, struct event *event, const json
     return true;
 }
 
-static bool add_cycle(struct reader *reader, const struct event *event, double shift_s,
+static bool add_cycle(struct openadr_reader *reader, const struct event *event, double shift_s,
                       double end_s, struct error *error)
 {
     for (int i = 0; i < event->cycle.count; i++) {
@@ -339,7 +332,7 @@ static bool is_steady(const struct event *event)
 }
 
 /* Where there is no room for more repeats, the lowest limit is sure to meet them all. */
-static bool add_remainder(struct reader *reader, const struct event *event, double start_s,
+static bool add_remainder(struct openadr_reader *reader, const struct event *event, double start_s,
                           double end_s, struct error *error)
 {
     struct grid_limit rest = {start_s, end_s, INFINITY, event->priority, event->kind == SUBSCRIBED};
@@ -348,15 +341,17 @@ static bool add_remainder(struct reader *reader, const struct event *event, doub
         return true;
     for (int i = 0; i < event->cycle.count; i++)
         rest.limit_w = lesser(rest.limit_w, event->cycle.items[i].limit_w);
-    warn(reader->warnings,
-         "%s: an event's repeats are followed until %s, and then its lowest limit holds (write the "
-         "file again before that)",
-         reader->path, grid_date_text(start_s).text);
+    if (!event->program) /* a server's events are read again at every poll */
+        warn(reader->warnings,
+             "%s: an event's repeats are followed until %s, and then its lowest limit holds (write "
+             "the "
+             "file again before that)",
+             reader->path, grid_date_text(start_s).text);
     return grid_limits_add(reader->limits, rest, error);
 }
 
 /* Past repeats are left out, except the latest, from which the site may still be ramping up. */
-static bool add_event(struct reader *reader, const struct event *event, struct error *error)
+static bool add_event(struct openadr_reader *reader, const struct event *event, struct error *error)
 {
     if (event->cycle.count == 0)
         return true;
@@ -385,17 +380,30 @@ static bool add_event(struct reader *reader, const struct event *event, struct e
     return add_remainder(reader, event, event->start_s + shift_s, end_s, error);
 }
 
-static bool follow_event(struct reader *reader, struct event *event, struct error *error)
+/* A program's descriptors are the defaults for its events. */
+static bool find_unit(struct openadr_reader *reader, struct event *event, struct error *error)
 {
-    const json_t *object = event->object;
-
-    if (!read_priority(object, &event->priority, error) ||
-        !read_unit(object, event->kind, &event->unit_w, error))
+    if (!read_unit(event->object, event->kind, &event->unit_w, error))
         return false;
+    if (!isnan(event->unit_w))
+        return true;
+    if (json_is_null(event->program))
+        return refuse(error, "it has no units, and the server does not show its program");
+    if (!read_unit(event->program, event->kind, &event->unit_w, error))
+        return fail_at(error, "its program");
     if (isnan(event->unit_w)) {
         warn_of(reader, "limits without units are taken as KW (give them in payloadDescriptors)");
         event->unit_w = 1000;
     }
+    return true;
+}
+
+static bool follow_event(struct openadr_reader *reader, struct event *event, struct error *error)
+{
+    const json_t *object = event->object;
+
+    if (!read_priority(object, &event->priority, error) || !find_unit(reader, event, error))
+        return false;
     if (json_array_size(json_object_get(object, "targets")) > 0)
         warn_of(reader, "targets are ignored, so every event is taken as for this site");
 
@@ -413,10 +421,13 @@ static bool is_event(const json_t *object)
            non_null(object, "duration") || non_null(object, "programID");
 }
 
-static bool read_event(struct reader *reader, const json_t *object, struct error *error)
+bool openadr_read_event(struct openadr_reader *reader, const json_t *object, const json_t *program,
+                        struct error *error)
 {
     SCRATCH(scratch);
-    struct event event = {object, .cycle.arena = &scratch, .start_s = INFINITY, .end_s = -INFINITY};
+    struct event event = {object, program, .cycle.arena = &scratch, .start_s = INFINITY,
+                          .end_s = -INFINITY};
+    int count = reader->limits->count;
     bool has[IGNORED] = {false};
 
     if (!check_object(object, "the event", error) ||
@@ -438,30 +449,38 @@ static bool read_event(struct reader *reader, const json_t *object, struct error
     for (event.kind = SCHEDULED; event.kind < IGNORED; event.kind++) {
         struct event of_kind = event;
 
-        if (has[event.kind] && !follow_event(reader, &of_kind, error))
+        if (has[event.kind] && !follow_event(reader, &of_kind, error)) {
+            reader->limits->count = count;
             return false;
+        }
     }
     return true;
 }
 
-static bool read_events(struct reader *reader, const json_t *root, struct error *error)
+void openadr_warn_of_ignored(struct openadr_reader *reader)
+{
+    const char *ignored = text_trim(reader->ignored);
+
+    if (*ignored)
+        warn(reader->warnings, "%s: these types of payload are ignored: %s", reader->path, ignored);
+}
+
+static bool read_events(struct openadr_reader *reader, const json_t *root, struct error *error)
 {
     size_t count = json_is_array(root) ? json_array_size(root) : 1;
 
     for (size_t i = 0; i < count; i++)
-        if (!read_event(reader, json_is_array(root) ? json_array_get(root, i) : root, error))
+        if (!openadr_read_event(reader, json_is_array(root) ? json_array_get(root, i) : root, NULL,
+                                error))
             return fail_at(error, "%s: event %zu", reader->path, i + 1);
-
-    const char *ignored = text_trim(reader->ignored);
-    if (*ignored)
-        warn(reader->warnings, "%s: these types of payload are ignored: %s", reader->path, ignored);
+    openadr_warn_of_ignored(reader);
     return true;
 }
 
 bool openadr_parse(const char *path, const char *text, struct grid_clock *clock,
                    struct grid_limits *limits, struct warnings *warnings, struct error *error)
 {
-    struct reader reader = {path, clock, limits, warnings, .ignored = " "};
+    struct openadr_reader reader = {path, clock, limits, warnings, .ignored = " "};
     json_error_t fault;
     json_t *root = json_loads(text, JSON_REJECT_DUPLICATES, &fault);
     bool ok =

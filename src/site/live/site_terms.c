@@ -9,7 +9,8 @@
 
 #define REMEDY "to change that, restart this coordinator with --replace-terms"
 
-enum { TERMS_VERSION = 1 };
+/* The second adds an OpenADR server's limits, which a reader of the first would drop. */
+enum { FIRST_TERMS_VERSION = 1, TERMS_VERSION };
 
 void site_terms_open(struct site_terms *terms)
 {
@@ -27,6 +28,8 @@ json_t *json_of_site_terms(const struct site_terms *terms, double now_s)
 {
     const struct site *site = &terms->site;
     json_t *limits = json_array(), *nodes = json_object();
+    json_t *events = json_of_grid_events(terms->events, now_s);
+    int version = json_object_get(events, "openadr") ? TERMS_VERSION : FIRST_TERMS_VERSION;
 
     for (const struct fleet_limit *it = site->limits; it < site->limits + site->limit_count; it++)
         limits = json_append(limits, json_pack("[sfi]", it->name, it->power_w, it->parent));
@@ -39,10 +42,9 @@ json_t *json_of_site_terms(const struct site_terms *terms, double now_s)
             nodes = NULL;
         }
     }
-    return json_pack("{si sf so so so so so*}", "version", TERMS_VERSION, "other_w", site->other_w,
+    return json_pack("{si sf so so so so so*}", "version", version, "other_w", site->other_w,
                      "ramp_w_per_s", number_or_null(terms->ramp_w_per_s), "limits", limits, "nodes",
-                     nodes, "events", json_of_grid_events(terms->events, now_s), "jobs",
-                     json_of_job_priorities(terms->jobs));
+                     nodes, "events", events, "jobs", json_of_job_priorities(terms->jobs));
 }
 
 /* A copy of the coordinator's own terms, as the stored ones tighten it. */
@@ -153,8 +155,10 @@ static bool merge(struct merger *merger, const json_t *stored, struct error *err
 static void review_request(struct site_terms *terms, const json_t *stored)
 {
     json_t *seen = stored ? json_deep_copy(stored) : json_object();
+    const json_t *events = json_object_get(stored, "events");
 
-    json_object_set(seen, "events", json_object_get(json_object_get(stored, "events"), "limits"));
+    json_object_set(seen, "events", json_object_get(events, "limits"));
+    json_object_set(seen, "openadr", json_object_get(json_object_get(events, "openadr"), "limits"));
     json_object_set(seen, "jobs", json_object_get(json_object_get(stored, "jobs"), "rows"));
     if (!terms->first_seen)
         terms->first_seen = json_incref(seen);
@@ -209,6 +213,10 @@ void site_terms_warn(const struct site_terms *terms, double now_s, struct warnin
              events->path ? "are not in this coordinator's file (to lift them, change that file "
                             "while it leads, or restart it with --replace-terms)"
                           : "this coordinator was not given (" REMEDY ")");
+    if (openadr_events_are_foreign(&events->of_server, now_s))
+        warn(warnings,
+             "the site's stored terms hold events from an OpenADR server, client, program "
+             "or targets that this coordinator was not given (" REMEDY ")");
     if (job_priorities_differ(terms->jobs))
         warn(warnings, "the site's stored terms hold jobs' weights and floors that %s",
              terms->jobs->path
