@@ -222,11 +222,14 @@ class OpenADR(Site):
         self.await_log("misnamed", "certificate is not trusted")
         self.assertEqual(server.requests, [])
 
-    def test_a_server_cannot_have_the_secret_sent_without_tls(self):
+    def test_the_secret_goes_to_no_endpoint_that_is_doubtful(self):
         server = self.prepare()
-        server.meddle = lambda *_: (200, {"tokenURL": server.url.replace("https", "http")}, {})
+        server.meddle = lambda *_: problem(500)
         self.follow()
+        self.await_warning("cannot get a token: the server answers HTTP 500")
+        server.meddle = lambda *_: (200, {"tokenURL": server.url.replace("https", "http")}, {})
         self.await_warning("names an endpoint that is not encrypted")
+        self.assertEqual(server.count("/auth/token"), 0)
 
     def test_bad_options_are_refused_at_once(self):
         url = self.prepare().url

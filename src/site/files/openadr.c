@@ -343,9 +343,8 @@ static bool add_remainder(struct openadr_reader *reader, const struct event *eve
         rest.limit_w = lesser(rest.limit_w, event->cycle.items[i].limit_w);
     if (!event->program) /* a server's events are read again at every poll */
         warn(reader->warnings,
-             "%s: an event's repeats are followed until %s, and then its lowest limit holds (write "
-             "the "
-             "file again before that)",
+             "%s: an event's repeats are followed until %s, and then its lowest limit holds "
+             "(write the file again before that)",
              reader->path, grid_date_text(start_s).text);
     return grid_limits_add(reader->limits, rest, error);
 }

@@ -91,7 +91,9 @@ static bool take_endpoint(struct oauth *oauth, const struct http_answer *answer,
 {
     const char *url = answer->status == 200 ? text_at(body, "tokenURL") : "";
 
-    if (answer->status == 429 || answer->retry_after_s > 0)
+    /* A server that is only failing may use another's endpoint, and must not see the secret. */
+    if (answer->status == 429 || (answer->status >= 500 && answer->status != 501) ||
+        answer->retry_after_s > 0)
         return fail(error, "the server answers HTTP %d", answer->status);
     if (!strstr(url, "://"))
         return fetch_token(oauth, NULL, error);

@@ -73,8 +73,7 @@ static bool request_next(struct openadr_client *client, struct error *error)
     return client->token_is_new ? oauth_start(&client->oauth, error) : request_page(client, error);
 }
 
-/* Version 3.0 has no 401. Its 403 for a VEN or a resource may only mean that those are not shown.
- */
+/* Version 3.0 has no 401. A 403 for VENs or resources may only mean that they are not shown. */
 static bool refuses_token(const struct openadr_client *client, const struct http_answer *answer)
 {
     return client->options.oauth.credentials && answer->retry_after_s == 0 &&
