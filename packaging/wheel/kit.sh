@@ -25,16 +25,17 @@ for name in openssl zlib libevent; do
 done
 
 # conda-forge lacks these as static libraries. Their folders' names below hold them to their
-# versions, but for expat, which follows Debian's security updates.
-"$here/../../scripts/debian.sh" source trixie source expat jansson kissfft libinih nats.c
+# versions, but for expat and curl, which follow Debian's security updates.
+"$here/../../scripts/debian.sh" source trixie source expat jansson kissfft libinih nats.c curl
 jansson=source/jansson-2.14 kissfft=source/kissfft-131.1.0
 inih=source/libinih-59 nats=source/nats.c-3.10.1
-expat=$(echo source/expat-*/expat)
+expat=$(echo source/expat-*/expat) curl=$(echo source/curl-*/)
 cp "$expat/COPYING" licenses/expat.txt
 cp $jansson/LICENSE licenses/jansson.txt
 cat $kissfft/COPYING $kissfft/LICENSES/BSD-3-Clause >licenses/kissfft.txt
 cp $inih/LICENSE.txt licenses/inih.txt
 cp $nats/LICENSE licenses/nats.txt
+cp "$curl/COPYING" licenses/curl.txt
 
 build() {
     source=$1
@@ -51,8 +52,8 @@ compile() {
 }
 
 describe() {
-    printf 'Name: %s\nDescription:\nVersion: %s\nCflags: -I%s\nLibs: -L%s %s\n' \
-        "$1" "$2" "$KIT/include" "$KIT/lib" "$3" >"lib/pkgconfig/$1.pc"
+    printf 'Name: %s\nDescription:\nVersion: %s\nCflags: -I%s %s\nLibs: -L%s %s\n' \
+        "$1" "$2" "$KIT/include" "${4:-}" "$KIT/lib" "$3" >"lib/pkgconfig/$1.pc"
 }
 
 build "$expat" -DEXPAT_SHARED_LIBS=OFF -DEXPAT_BUILD_DOCS=OFF -DEXPAT_BUILD_EXAMPLES=OFF \
@@ -61,6 +62,18 @@ build $jansson -DJANSSON_BUILD_DOCS=OFF -DJANSSON_EXAMPLES=OFF -DJANSSON_WITHOUT
 build $kissfft -DKISSFFT_STATIC=ON -DKISSFFT_TEST=OFF -DKISSFFT_TOOLS=OFF
 build $nats -DNATS_BUILD_LIB_SHARED=OFF -DNATS_BUILD_STREAMING=OFF -DNATS_BUILD_EXAMPLES=OFF \
     -DBUILD_TESTING=OFF
+
+# Only HTTP, with OpenSSL. It makes a few requests a second at most, so it is built for the shortest
+# build: as one file, unoptimised, and without the checks whose answers are known on Linux.
+without=$(printf -- '-DCURL_DISABLE_%s=ON ' ALTSVC AWS COOKIES DIGEST_AUTH DOH GETOPTIONS HSTS \
+    KERBEROS_AUTH MIME NEGOTIATE_AUTH NETRC NTLM OPENSSL_AUTO_LOAD_CONFIG PROGRESS_METER SRP WEBSOCKETS)
+# shellcheck disable=SC2086 # the options are meant to be split
+build "$curl" $without -DHTTP_ONLY=ON -DCMAKE_UNITY_BUILD=ON -DCMAKE_C_FLAGS_RELEASE=-O0 -D_CURL_PREFILL=ON \
+    -DBUILD_SHARED_LIBS=OFF -DBUILD_CURL_EXE=OFF -DBUILD_EXAMPLES=OFF -DBUILD_TESTING=OFF \
+    -DBUILD_LIBCURL_DOCS=OFF -DBUILD_MISC_DOCS=OFF -DENABLE_CURL_MANUAL=OFF -DPICKY_COMPILER=OFF \
+    -DCURL_ZLIB=OFF -DCURL_BROTLI=OFF -DCURL_ZSTD=OFF -DUSE_NGHTTP2=OFF -DUSE_LIBIDN2=OFF \
+    -DCURL_USE_LIBPSL=OFF -DCURL_USE_LIBSSH2=OFF \
+    -DCURL_CA_BUNDLE=none -DCURL_CA_PATH=none -DCURL_CA_FALLBACK=ON
 
 compile inih $inih/ini.c
 cp $inih/ini.h include
@@ -75,5 +88,6 @@ cp bookworm/usr/share/doc/libtinfo6/copyright licenses/ncurses.txt
 describe ncursesw 6.4 "-lncursesw -ltinfo"
 
 compile trust "$here/openssl.c"
-describe libnats "${nats##*-}" \
-    "-Wl,--wrap=SSL_CTX_set_default_verify_paths -lnats_static -ltrust -lssl -lcrypto -ldl -pthread"
+tls="-ltrust -lssl -lcrypto -ldl -pthread"
+describe libnats "${nats##*-}" "-Wl,--wrap=SSL_CTX_set_default_verify_paths -lnats_static $tls"
+describe libcurl "$(basename "${curl##*-}")" "-Wl,--wrap=X509_STORE_set_default_paths -lcurl $tls" -DCURL_STATICLIB

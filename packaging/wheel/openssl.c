@@ -8,8 +8,9 @@
 
 #include <openssl/ssl.h>
 
-/* The linker sends libnats's call of SSL_CTX_set_default_verify_paths here. */
-int trust_system(SSL_CTX *context) __asm__("__wrap_SSL_CTX_set_default_verify_paths");
+/* The linker sends libcurl's and libnats's calls for the default authorities here. */
+int trust_system(X509_STORE *store) __asm__("__wrap_X509_STORE_set_default_paths");
+int trust_system_in(SSL_CTX *context) __asm__("__wrap_SSL_CTX_set_default_verify_paths");
 
 __attribute__((constructor)) static void read_no_settings(void)
 {
@@ -17,7 +18,7 @@ __attribute__((constructor)) static void read_no_settings(void)
 }
 
 /* As for the original, a place that is missing is no error. */
-int trust_system(SSL_CTX *context)
+int trust_system(X509_STORE *store)
 {
     static const char *const bundles[] = {
         "/etc/ssl/certs/ca-certificates.crt", /* Debian and Ubuntu */
@@ -32,8 +33,13 @@ int trust_system(SSL_CTX *context)
         if (access(*bundle, R_OK) == 0)
             file = *bundle;
     if (file && access(file, R_OK) == 0)
-        SSL_CTX_load_verify_file(context, file);
+        X509_STORE_load_file(store, file);
     if (folder)
-        SSL_CTX_load_verify_dir(context, folder);
+        X509_STORE_load_path(store, folder);
     return 1;
+}
+
+int trust_system_in(SSL_CTX *context)
+{
+    return trust_system(SSL_CTX_get_cert_store(context));
 }

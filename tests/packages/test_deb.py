@@ -83,6 +83,7 @@ class Deb(Installed, Node):
         self.assert_has_manuals(self.root / "usr/share")
         depends = self.call("dpkg-deb", "--field", "wattshed.deb", "Depends").stdout
         self.assertIn("libnats", depends)
+        self.assertIn("libcurl4", depends)  # which is loaded, and so not found by dh_shlibdeps
         self.assertNotRegex(depends, "-dev|cuda|nvidia")
 
     def check_that_an_upgrade_keeps_the_settings(self):

@@ -17,4 +17,4 @@ class Git(Installed):
     def test_the_build_names_all_the_packages_that_it_lacks(self):
         env = environment_with(PKG_CONFIG_LIBDIR=self.folder)
         stderr = self.call("cmake", "-S", ROOT, "-B", "build", env=env, status=1).stderr
-        self.assertRegex(stderr, "apt-get install libjansson-dev .* libncurses-dev libevent-dev")
+        self.assertRegex(stderr, "apt-get install libjansson-dev .* libcurl4-openssl-dev")

@@ -5,13 +5,14 @@ import re
 from pathlib import Path
 
 from cli.harness import ROOT
+from cli.openadr_server import Server, event
 from cli.site import Broker
 from cli.terminal import Terminal
 
 from .installed import EXAMPLE_SOURCE, FIND_SIMULATOR, PATH, STEPS, Installed
 
 OLD_SYSTEM = ROOT / "build-wheel/kit/sysroot"
-BUNDLED = {"expat", "inih", "jansson", "kissfft", "libevent", "nats", "ncurses", "openssl", "zlib"}
+BUNDLED = "curl expat inih jansson kissfft libevent nats ncurses openssl zlib"
 
 
 class Wheel(Installed):
@@ -36,7 +37,7 @@ class Wheel(Installed):
         self.assert_library_keeps_to_itself(self.native / "libwattshed.so.1")
         self.assert_has_manuals(self.folder / "venv/share")
         licences = self.packages.glob("wattshed-*.dist-info/licenses/bundled/*")
-        self.assertEqual({file.stem for file in licences}, BUNDLED)
+        self.assertEqual({file.stem for file in licences}, set(BUNDLED.split()))
 
     def test_jobs_save_energy(self):
         self.call(
@@ -79,3 +80,20 @@ class Wheel(Installed):
         self.assertIn("TLS failed", self.call(*self.old_system(), *status, status=1).stderr)
         trusting = self.call(*self.old_system(*red_hat), *status, status=1)
         self.assertIn("no coordinator", trusting.stderr)
+
+    def test_https_trusts_the_systems_authorities_and_no_others(self):
+        server = Server(self)
+        server.events = [event("cut", 2000)]
+        (self.folder / "nodes.csv").write_text("node,safe_share,other_load\nn0,400,100\n")
+        serve = (
+            *("wattshed", "fleet", "serve", "nodes.csv", "--budget", "3kW", "--other-load", "0"),
+            *("--nats", Broker(self).url, "--openadr-credentials", "vtn.login"),
+            *("--openadr", server.url),
+        )
+        red_hat = ("--ro-bind", self.folder / "vtn.pem", "/etc/pki/tls/certs/ca-bundle.crt")
+
+        doubting = self.start(*self.old_system(), *serve, "--observe")
+        self.assertTrue(any("certificate is not trusted" in line for line in doubting.stderr))
+        self.assertEqual(server.requests, [])
+        self.start(*self.old_system(*red_hat), *serve, "--observe")
+        self.wait_until("it has listed the events twice", lambda: server.count("/events") > 1)
