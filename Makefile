@@ -80,7 +80,8 @@ aarch64: $(ARM64_ROOT)/ready
 $(ARM64_ROOT)/ready:
 	@scripts/need.sh build aarch64
 	. /etc/os-release && scripts/debian.sh $(@D) $$VERSION_CODENAME arm64 libc6-dev zlib1g-dev \
-		libjansson-dev libexpat1-dev libkissfft-dev libinih-dev libevent-dev libnats-dev libncurses-dev
+		libjansson-dev libexpat1-dev libkissfft-dev libinih-dev libevent-dev libnats-dev libncurses-dev \
+		libcurl4-openssl-dev
 	@touch $@
 
 demo: programs
