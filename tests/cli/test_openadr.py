@@ -194,15 +194,19 @@ class OpenADR(Site):
         server = self.prepare()
         server.vens, server.resources = [ven("site=7")], [resource("hall", "site=7")]
         server.events = [event("a", 2500, targets=["site=7"]), event("b", 2000, targets=["hall"])]
-        self.follow()
+        first = self.follow()
         self.await_target(2000)
         self.assertEqual(self.ask()["warnings"], [])
         server.meddle = lambda path, _: path == "/resources" and problem(403)
         self.await_warning("fails to give this site's targets")
         self.assertEqual(self.ask()["target_w"], 2000)
+        first.kill()
+        self.follow(name="second")
+        self.await_log("second", "fails to give this site's targets")
+        self.assert_target_holds(2000)
         server.resources, server.meddle = [], lambda *_: None
         self.await_target(2500)
-        self.assertEqual(len(server.tokens), 1)
+        self.assertEqual(len(server.tokens), 2)
 
     def test_without_its_program_an_event_is_followed_only_if_it_has_units(self):
         server = self.prepare()

@@ -144,8 +144,9 @@ json_t *json_of_openadr_events(const struct openadr_events *events, double now_s
 {
     if (!events->source && limits_end_s(&events->in_force) <= now_s)
         return NULL;
-    return json_pack("{so sI so}", "limits", json_of_limits(&events->in_force, now_s), "source",
-                     (json_int_t)source_in_force(events), "origins", json_copy(events->origins));
+    return json_pack("{so sI si so}", "limits", json_of_limits(&events->in_force, now_s), "source",
+                     (json_int_t)source_in_force(events), "shown", (int)events->shown, "origins",
+                     json_copy(events->origins));
 }
 
 /*
@@ -170,6 +171,7 @@ bool openadr_events_inherit(struct openadr_events *events, const json_t *stored,
 
     bool is_own = limits.count > 0 && inherits_from_itself(events);
     if (is_own) {
+        events->shown |= replace ? 0 : (unsigned)max_int(count_at(stored, "shown", UCHAR_MAX), 0);
         json_object_clear(events->readable);
         json_decref(events->seen);
         events->seen = NULL;

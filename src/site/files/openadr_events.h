@@ -28,6 +28,7 @@ struct openadr_events {
     json_t *readable; /* each event as it last could be read, in the form of a listing's */
     json_t *origins;  /* as in a grid_clock */
     json_t *seen;     /* by the latest whole listing; may be NULL */
+    unsigned shown;   /* a bit for each kind of object that the server has ever listed */
     bool is_settled;  /* the latest listing was */
 };
 
@@ -40,7 +41,7 @@ bool openadr_events_take(struct openadr_events *events, const struct openadr_lis
                          double now_s, struct warnings *warnings, struct error *error);
 
 /*
- *   {"limits": [[1782900000, null, 93000]], "source": 81, "origins": {}}
+ *   {"limits": [[1782900000, null, 93000]], "source": 81, "shown": 15, "origins": {}}
  *
  * NULL if there is no server, and nothing is left from one.
  */

@@ -155,7 +155,7 @@ static void end_listing(struct openadr_client *client, const char *trouble, doub
     client->next_s =
         clock_now_s() + greater(find_pause_s(client), lesser(retry_after_s, RETRY_AFTER_MAX_S));
     client->oauth.stage = OAUTH_IDLE;
-    client->shown = client->pages.shown;
+    client->events->of_server.shown |= client->pages.shown;
     openadr_pages_close(&client->pages);
 }
 
@@ -171,7 +171,7 @@ void openadr_client_advance(struct openadr_client *client)
             return;
         ok = openadr_pages_open(&client->pages, &client->options.choice, &error) &&
              request_next(client, &error);
-        client->pages.shown = client->shown;
+        client->pages.shown = client->events->of_server.shown;
     }
     for (int polls = 0; ok && polls < 2 && client->pages.stage != NO_MORE_PAGES; polls++) {
         enum http_outcome outcome = http_poll(client->http, &answer, &error);

@@ -22,7 +22,6 @@ struct openadr_client {
     struct random random;
 
     struct openadr_pages pages; /* zero between listings */
-    unsigned shown;             /* as in those, for all listings so far */
     bool token_is_new;          /* it was fetched for the request in progress */
     double next_s;              /* when the next listing starts */
     int failures, unsettled;    /* listings in a row */
