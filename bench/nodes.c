@@ -51,9 +51,10 @@ static void report(struct crowd *crowd, int number, double now_s)
     text_format(report.jobs->name, JOB_NAME_SIZE, "slurm:%d", number / NODES_PER_JOB);
     for (int gpu = 0; gpu < GPUS; gpu++) {
         int limit_w = held_limit_w(&held_grants->items[gpu], now_s);
+        double power_w = lesser(demand_w, limit_w);
 
         report.gpus[gpu] = (struct node_gpu){
-            0, LEAST_W, TOP_W, limit_w, lesser(demand_w, limit_w), demand_w > limit_w, false};
+            0, LEAST_W, TOP_W, limit_w, power_w, demand_w > limit_w, false, power_w};
     }
     text_format(name, sizeof name, "n%d", number);
     broker_publish(&crowd->broker, TOPIC_REPORT, name, message_report(&report));

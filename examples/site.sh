@@ -51,5 +51,6 @@ END
 
 echo "The grid asks for 2.7 kW in place of 3.8 kW, from second 22 to 37. This takes 50 seconds."
 "$build/wattshed" fleet serve nodes.csv --nats "$url" --budget 3.8kW --events events.csv \
-    --ramp 9kW --grant-lifetime 4s --duration 50s --html report.html
-echo "The chart is in $out/report.html"
+    --ramp 9kW --grant-lifetime 4s --duration 50s >/dev/null
+"$build/wattshed" fleet report --nats "$url" --event last --html report.html
+echo "The page is $out/report.html"

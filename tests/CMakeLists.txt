@@ -87,6 +87,9 @@ target_link_libraries(meddle ws_sim)
 add_executable(watch-limits cli/watch_limits.c)
 target_link_libraries(watch-limits ws_sim)
 
+add_executable(watch-energy cli/watch_energy.c)
+target_link_libraries(watch-energy ws_sim)
+
 add_executable(bench-nodes ../bench/nodes.c)
 target_link_libraries(bench-nodes ws_site)
 

@@ -88,7 +88,10 @@ spec:
             - {name: state, mountPath: /var/lib/wattshed}
             - {name: settings, mountPath: /etc/wattshed, readOnly: true}
             - {name: secrets, mountPath: /etc/wattshed-secrets, readOnly: true}
+            - {name: pods, mountPath: /var/log/pods, readOnly: true}
       volumes:
+        - name: pods # only its folders' names are read, to name pods in a site's reports
+          hostPath: {path: /var/log/pods}
         - name: runtime # on the host, so that the journal outlives the pod
           hostPath: {path: /run/wattshed, type: DirectoryOrCreate}
         - name: state # and a site's fallbacks outlive a reboot

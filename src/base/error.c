@@ -35,6 +35,14 @@ void error_prefix(struct error *error, const char *format, ...)
     error_set(error, cause.bad_input, "%s: %s", prefix, cause.text);
 }
 
+bool warnings_hold(const struct warnings *warnings, const char *text)
+{
+    for (int i = 0; i < warnings->count; i++)
+        if (strcmp(warnings->text[i], text) == 0)
+            return true;
+    return false;
+}
+
 void warn(struct warnings *warnings, const char *format, ...)
 {
     va_list arguments;
@@ -46,10 +54,7 @@ void warn(struct warnings *warnings, const char *format, ...)
     format_message(text, format, arguments);
     va_end(arguments);
 
-    for (int i = 0; i < warnings->count; i++)
-        if (strcmp(warnings->text[i], text) == 0)
-            return;
-    warnings->count++;
+    warnings->count += !warnings_hold(warnings, text);
 }
 
 void warnings_add(struct warnings *warnings, const struct warnings *more)

@@ -43,3 +43,4 @@ struct warnings {
 __attribute__((visibility("hidden"))) void warn(struct warnings *warnings, const char *format, ...)
     PRINTF_LIKE(2, 3);
 void warnings_add(struct warnings *warnings, const struct warnings *more);
+bool warnings_hold(const struct warnings *warnings, const char *text);

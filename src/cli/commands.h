@@ -19,8 +19,8 @@ extern const struct command run_command, measure_command, simulate_command, plan
     plan_kernels_command, calibrate_command, predict_command, analyze_command, doctor_command,
     compare_command, control_sweep_command, control_steer_command, control_train_command,
     control_evaluate_command, fleet_size_command, fleet_allocate_command, fleet_serve_command,
-    fleet_status_command, status_command, reset_command, completion_command, try_command,
-    top_command;
+    fleet_status_command, fleet_report_command, status_command, reset_command, completion_command,
+    try_command, top_command;
 
 /* clang-format off */
 #define OPTION_JSON {OPTION("json", NULL, FLAG, json, "print one JSON object")}

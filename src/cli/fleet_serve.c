@@ -8,14 +8,17 @@
 #include "site/files/site_file.h"
 #include "site/live/openadr_client.h"
 #include "site/live/server.h"
+#include "tables/timestamp.h"
 
 struct settings {
     struct site_sources sources;
     struct broker_options broker;
     struct openadr_options openadr;
     struct text_list targets;
+    struct prometheus_options prometheus;
+    struct meter_terms meter_terms;
     const char *jobs, *events, *ramp, *html;
-    double lifetime_s, window_s, duration_s;
+    double lifetime_s, window_s, duration_s, history_kept_s;
     bool observe, replace_terms, json;
 };
 
@@ -44,6 +47,21 @@ static const struct option options[] = {
     {OPTION("openadr-scope", "SCOPE", TEXT, openadr.oauth.scope, "to ask for with each token")},
     {OPTION("openadr-poll", "S", QUANTITY, openadr.poll_s, "how often to ask for events"),
      .dimension = SECONDS, .fallback = "30s"},
+    {OPTION("prometheus", "URL", TEXT, prometheus.url, "the server that has the meters' readings")},
+    {OPTION("prometheus-credentials", "FILE", TEXT, prometheus.credentials,
+            "a line of USER:PASSWORD, or a bearer token")},
+    {OPTION("prometheus-ca", "FILE", TEXT, prometheus.ca,
+            "the authorities to trust, in place of the system's")},
+    {OPTION("meter", "QUERY", TEXT, prometheus.site_query,
+            "the whole site's watts, to count its other loads by")},
+    {OPTION("rack-meters", "QUERY", TEXT, prometheus.racks_query,
+            "the same for racks and rows, by a label rack or row")},
+    {OPTION("meter-age", "S", QUANTITY, meter_terms.age_s,
+            "the longest that a reading lags, or stays the same"),
+     .dimension = SECONDS, .fallback = "30s"},
+    {OPTION("meter-margin", "P%", QUANTITY, meter_terms.margin,
+            "added to the other load that is measured"),
+     .dimension = SHARE, .fallback = "10%"},
     {OPTION("ramp", "RATE", TEXT, ramp,
             "the fastest that the target moves, as 1kW/s or 60kW/min; bare watts are per minute")},
     {OPTION("replace-terms", NULL, FLAG, replace_terms,
@@ -54,6 +72,9 @@ static const struct option options[] = {
      .dimension = SECONDS, .fallback = "10s"},
     {OPTION("window", "S", QUANTITY, window_s, "over which the budget and events are judged"),
      .dimension = SECONDS, .fallback = "1s"},
+    {OPTION("keep-history", "S", QUANTITY, history_kept_s,
+            "for fleet report; a longer time that the site has already stays"),
+     .dimension = SECONDS, .fallback = "400days"},
     {OPTION("duration", "S", QUANTITY, duration_s, "stop after so long, and not only at a signal"),
      .dimension = SECONDS},
     OPTIONS_BROKER,
@@ -91,6 +112,10 @@ static bool check_settings(const struct settings *settings, struct error *error)
                       LIFETIME_MAX_S);
     if (settings->window_s < 0.1)
         return refuse(error, "--window is too short (write 0.1s or more)");
+    if (settings->history_kept_s < DAY_S || settings->history_kept_s > 3650 * DAY_S)
+        return refuse(error, "--keep-history is out of range (write 24h to 3650days)");
+    if (settings->meter_terms.age_s < 2 || settings->meter_terms.age_s > 3600)
+        return refuse(error, "--meter-age is out of range (write 2s to 1h)");
     if (settings->observe && settings->replace_terms)
         return refuse(error, "--observe changes nothing, so it does not go with --replace-terms");
     return check_openadr(settings, error);
@@ -226,12 +251,15 @@ static int serve(const struct settings *settings, const struct site *site, struc
     static struct site_server server;
     const struct site_server_options wanted = {
         .broker = settings->broker,
+        .prometheus = settings->prometheus,
+        .meter_terms = settings->meter_terms,
         .site = site,
         .jobs = &files->jobs,
         .events = &files->events,
         .lifetime_s = settings->lifetime_s,
         .ramp_w_per_s = ramp_w_per_s,
         .window_s = settings->window_s,
+        .history_kept_s = settings->history_kept_s,
         .observes = settings->observe,
         .replaces_terms = settings->replace_terms,
         .say = say_line,

@@ -13,8 +13,8 @@ static const struct command *const commands[] = {
     &control_train_command, &control_evaluate_command,
     &fleet_size_command,    &fleet_allocate_command,
     &fleet_serve_command,   &fleet_status_command,
-    &status_command,        &reset_command,
-    &completion_command,
+    &fleet_report_command,  &status_command,
+    &reset_command,         &completion_command,
 };
 
 static const struct variable variables[] = {

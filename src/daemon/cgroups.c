@@ -1,6 +1,7 @@
 #include "daemon/cgroups.h"
 
 #include <fcntl.h>
+#include <glob.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -103,7 +104,7 @@ struct slurm_job slurm_job_in_cgroups(const char *cgroups, const char *mount)
 struct pod pod_in_cgroups(const char *cgroups)
 {
     enum { HASH_LENGTH = 32 };
-    struct pod pod = {""};
+    struct pod pod = {0};
 
     if (strstr(cgroups, "/user@"))
         return pod;
@@ -120,6 +121,26 @@ struct pod pod_in_cgroups(const char *cgroups)
         break;
     }
     return pod;
+}
+
+/* The folder is NAMESPACE_NAME_UID, and no part of that has an underscore. */
+void pod_find_name(struct pod *pod, const char *logs)
+{
+    struct path pattern;
+    glob_t found;
+
+    TEXT_COPY(pod->name, pod->uid);
+    if (!*pod->uid ||
+        !text_format(pattern.text, sizeof pattern.text, "%s/*_*_%s", logs, pod->uid) ||
+        glob(pattern.text, GLOB_NOSORT, NULL, &found) != 0)
+        return;
+
+    char *folder = strrchr(found.gl_pathv[0], '/') + 1;
+    *strrchr(folder, '_') = '\0';
+    *strchr(folder, '_') = '/';
+    TEXT_COPY(pod->name, folder);
+    text_make_printable(pod->name);
+    globfree(&found);
 }
 
 /*

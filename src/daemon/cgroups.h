@@ -18,9 +18,15 @@ struct slurm_job slurm_job_in_cgroups(const char *cgroups, const char *mount);
 
 struct pod {
     char uid[sizeof "01234567-89ab-cdef-0123-456789abcdef"]; /* or empty */
+    char name[128];                                          /* empty until it is looked up */
 };
 
 struct pod pod_in_cgroups(const char *cgroups);
+
+#define POD_LOGS "/var/log/pods"
+
+/* Names a pod NAMESPACE/NAME, from its folder among the kubelet's logs; or else by its UID. */
+void pod_find_name(struct pod *pod, const char *logs);
 
 /*
  * Moves this process out of the groups by which a scheduler or systemd would kill it with its job.

@@ -18,11 +18,42 @@ static bool is_capped(const struct gpu_sample *sample)
                                   : sample_reasons(sample) & THROTTLE_POWER_CAP;
 }
 
+#define MEAN_S 0.9          /* so that each reading makes a mean, at the usual interval */
+#define COUNTER_STEP_S 0.15 /* a counter's steps are no longer */
+
+/*
+ * A power reading covers a moment, so a job that swings as often as it is read would always be
+ * found high, or always low. The counter misses nothing, but its rise may hold one step more than
+ * its time. That step is left for later means, if it would put this one above the limit.
+ */
+static void update_mean(struct readings *readings, const struct gpu_sample *sample,
+                        enum counter_state state, double last_limit_w)
+{
+    double span_s = sample->at_s - readings->mean_until_s;
+    double mean_w = (readings->counter.total_j - readings->mean_until_j) / span_s;
+    bool is_outdated = sample->limit_w < last_limit_w && mean_w > sample->limit_w;
+
+    if ((state != COUNTER_ROSE && state != COUNTER_UNCHANGED) || is_outdated ||
+        span_s > SENSOR_STALE_S) {
+        readings->mean_w = 0;
+        readings->mean_until_j = readings->counter.total_j;
+        readings->mean_until_s = sample->at_s;
+    } else if (span_s >= MEAN_S) {
+        if (mean_w > sample->limit_w && mean_w <= sample->limit_w * (1 + COUNTER_STEP_S / span_s))
+            mean_w = sample->limit_w;
+        readings->mean_w = mean_w;
+        readings->mean_until_j += mean_w * span_s;
+        readings->mean_until_s = sample->at_s;
+    }
+}
+
 /* Readings go stale as soon as the counter is stuck, or when no energy has been read for long. */
 struct energy_update readings_add(struct readings *readings, const struct gpu_sample *sample)
 {
+    double last_limit_w = readings->counter.latest.limit_w;
     struct energy_update update = energy_counter_add(&readings->counter, sample);
 
+    update_mean(readings, sample, update.state, last_limit_w);
     if (is_capped(sample))
         readings->capped_s = sample->at_s;
     if (update.state == COUNTER_STUCK) {
@@ -246,6 +277,7 @@ static int add_job(struct node_report *report, const char *node, const struct gp
 
     if (!name_job(view, node, job.name))
         return -1;
+    TEXT_COPY(job.pod, view->processes.pod.name);
     while (at < report->job_count && strcmp(report->jobs[at].name, job.name) != 0)
         at++;
     if (at == report->job_count)
@@ -274,6 +306,7 @@ bool node_report_add(struct node_report *report, const char *node, const struct 
         .power_w = fresh ? readings->counter.latest.power_w : NAN,
         .at_limit = fresh && readings->capped_s >= fmin(reported_s, readings->counter.latest.at_s),
         .stuck = !cap->top_w || *cap->stuck.text || view_is_stalled(view, now_s),
+        .mean_w = fresh && !view->work.lease.claims.paused ? readings->mean_w : 0,
     };
     return true;
 }

@@ -63,6 +63,9 @@ struct readings {
     double fresh_s;                /* when the energy last moved */
     double stale_s;                /* after which the readings must not be used */
     double capped_s;               /* when the power limit last held the GPU back, or NAN */
+
+    /* The power by the counter over about the last second, or 0; and where the next begins. */
+    double mean_w, mean_until_s, mean_until_j;
 };
 
 static inline void readings_open(struct readings *readings, double period_s, double now_s)

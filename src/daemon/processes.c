@@ -65,6 +65,7 @@ static void add_process(struct gpu_processes *processes, pid_t pid, uid_t user)
     if (processes->count++ == 0) {
         processes->first = owner;
         processes->pod = pod_in_cgroups(cgroups);
+        pod_find_name(&processes->pod, POD_LOGS);
     }
     processes->several_owners |= !owner_equal(owner, processes->first);
     processes->several_users |= owner.user != processes->first.user;

@@ -32,6 +32,7 @@ enum axis_scale {
     AXIS_FROM_ZERO,
     AXIS_FITTED,
     AXIS_LOGARITHMIC, /* unless the range is too narrow for that, when it starts from zero */
+    AXIS_CLOCK,       /* seconds since 1970, shown by the local clock */
 };
 
 struct axis {

@@ -3,14 +3,7 @@
 #include <pwd.h>
 
 #include "report/result_fields.h"
-#include "site/compliance_log.h"
-
-enum { TERMINAL_ROWS = 30 };
-
-static struct phrase watts(const json_t *fields, const char *key)
-{
-    return phrase_of(number_at(fields, key), "W");
-}
+#include "report/site_parts.h"
 
 static bool observes(const json_t *site)
 {
@@ -22,8 +15,9 @@ static void add_state(struct document *document, const json_t *site)
     document_answer(document, "%s", "");
     if (text_at_is(site, "role", "standby"))
         document_append(document, "This coordinator no longer leads, so all this is out of date. ");
-    document_append(document, "The site draws %s (%s, with its other loads as configured) of a ",
-                    watts(site, "measured_w").text, text_at(site, "basis"));
+    document_append(document, "The site draws %s (%s, with its other loads %s) of a ",
+                    watts(site, "measured_w").text, text_at(site, "basis"),
+                    text_at_is(site, "other_load", "metered") ? "from meters" : "as configured");
     if (number_at(site, "target_w") < number_at(site, "budget_w"))
         document_append(document, "target of %s, below its ", watts(site, "target_w").text);
     document_append(document, "budget of %s. ", watts(site, "budget_w").text);
@@ -46,32 +40,6 @@ static void add_state(struct document *document, const json_t *site)
         document_append(document, " Some jobs are below their floors.");
 }
 
-static void add_history(struct document *document, const json_t *history)
-{
-    static const char *const keys[] = {"measured_w", "target_w", "committed_w"};
-    static const char *const names[] = {"Drawn", "Target", "Limits in force, at most"};
-    int count = (int)lesser((double)json_array_size(history), LOGGED_SAMPLES);
-
-    if (count < 2)
-        return;
-
-    double first_s = number_at(json_array_get(history, 0), "timestamp");
-    struct time_unit unit =
-        time_unit_for(number_at(json_array_get(history, count - 1), "timestamp") - first_s);
-    struct chart *chart = document_chart(document, .label = "The site's power against time",
-                                         .x.title = unit.title, .y.title = "Power (kW)");
-    for (int line = 0; line < COUNT_OF(keys); line++) {
-        chart_add_series(chart, SERIES_LINE, COLOUR_BLUE + line, names[line]);
-        for (int i = 0; i < count; i++) {
-            const json_t *sample = json_array_get(history, i);
-
-            chart_add_xy(chart, (number_at(sample, "timestamp") - first_s) / unit.seconds,
-                         number_at(sample, keys[line]) / 1e3);
-        }
-    }
-    document_caption(document, "Each point is the highest of its time.");
-}
-
 static void append_compliance(struct document *document, const json_t *site,
                               const json_t *compliance)
 {
@@ -87,6 +55,9 @@ static void append_compliance(struct document *document, const json_t *site,
     if (number_at(compliance, "worst_excess_w") > 0)
         document_append(document, ", by up to %s", watts(compliance, "worst_excess_w").text);
     document_append(document, ", and the peak was %s.", watts(compliance, "peak_w").text);
+    if (number_at(compliance, "unknown_s") > 0)
+        document_append(document, " This coordinator does not know the load for %s of that.",
+                        phrase_of_time(number_at(compliance, "unknown_s")).text);
     if (unsecured_s > 0 && !observes(site))
         document_append(document, " For %s the limits alone did not hold it.",
                         phrase_of_time(unsecured_s).text);
@@ -97,12 +68,8 @@ static void append_compliance(struct document *document, const json_t *site,
 
 static void add_event(struct document *document, const json_t *site, const json_t *event)
 {
-    document_paragraph(document, "Limited to %s from %s UTC until ", watts(event, "limit_w").text,
-                       phrase_of_date(number_at(event, "start_s")).text);
-    if (isnan(number_at(event, "end_s")))
-        document_append(document, "further notice: ");
-    else
-        document_append(document, "%s UTC: ", phrase_of_date(number_at(event, "end_s")).text);
+    document_paragraph(document, "Limited to %s from %s: ", watts(event, "limit_w").text,
+                       phrase_of_span(event).text);
     append_compliance(document, site, json_object_get(event, "compliance"));
 }
 
@@ -112,11 +79,6 @@ static struct phrase phrase_of_speed(const json_t *now)
         return (struct phrase){"gone"};
     return is_true_at(now, "paused") ? (struct phrase){"paused"}
                                      : phrase_of_percent(number_at(now, "throughput"));
-}
-
-static enum medium medium_for(size_t index)
-{
-    return index < TERMINAL_ROWS ? EVERYWHERE : PAGE;
 }
 
 static void add_jobs(struct document *document, const json_t *site)
@@ -166,6 +128,25 @@ static void add_limits(struct document *document, const json_t *limits)
     }
 }
 
+static void add_meters(struct document *document, const json_t *meters)
+{
+    if (!json_array_size(meters))
+        return;
+    document_heading(document, "Meters");
+    document_table(document, (int)json_array_size(meters));
+    for (size_t i = 0; i < json_array_size(meters); i++) {
+        const json_t *meter = json_array_get(meters, i);
+
+        document_row(document)->only = medium_for(i);
+        document_name(document, "Meter of", text_at(meter, "name"));
+        document_name(document, "State", text_at(meter, "state"));
+        document_value(document, "Reads", watts(meter, "reading_w"));
+        document_value(document, "Other load", watts(meter, "other_w"));
+        document_value(document, "Counted as", watts(meter, "counted_w"));
+        document_value(document, "Stated", watts(meter, "stated_w"));
+    }
+}
+
 static const char *meaning_of(const json_t *trouble)
 {
     static const char *const meanings[][2] = {
@@ -209,13 +190,15 @@ void describe_site(struct document *document, const json_t *site)
 
     document->title = "A site's power";
     add_state(document, site);
-    add_history(document, json_object_get(site, "history"));
+    add_power_chart(document, site, json_object_get(site, "history"));
+    document_caption(document, "Each point is the highest of its time.");
     document_paragraph(document, "Against the budget, ");
     append_compliance(document, site, json_object_get(site, "compliance"));
     for (size_t i = 0; i < json_array_size(events); i++)
         add_event(document, site, json_array_get(events, i));
     add_jobs(document, site);
     add_limits(document, json_object_get(site, "limits"));
+    add_meters(document, json_object_get(site, "meters"));
     add_troubles(document, site);
 }
 

@@ -2,6 +2,8 @@
 #include "report/render.h"
 
 #include "base/text.h"
+#include "tables/timestamp.h"
+#include "tables/zone.h"
 
 /* In pixels. */
 enum { WIDTH = 960, LEFT = 72, RIGHT = WIDTH - 16, TOP = 12, BOTTOM = 290, AXIS_HEIGHT = 44 };
@@ -75,6 +77,8 @@ static void finish_scale(struct scale *scale, const struct axis *axis, double sh
         scale->high *= factor;
         return;
     }
+    if (axis->scale == AXIS_CLOCK && scale->high > scale->low)
+        return;
     if (axis->scale != AXIS_FITTED || isnan(scale->low))
         include(scale, 0);
 
@@ -140,20 +144,63 @@ static int find_ticks(const struct scale *scale, double ticks[static TICKS_MAX])
     return count;
 }
 
-static void draw_x_axis(FILE *out, const struct frame *frame, const char *title)
+static double find_clock_step_s(const struct scale *scale)
+{
+    static const double steps_s[] = {1,   2,   5,    10,   15,   30,    60,    120,  300,
+                                     600, 900, 1800, 3600, 7200, 10800, 21600, 43200};
+    double rough_s = (scale->high - scale->low) / 8;
+
+    for (int i = 0; i < COUNT_OF(steps_s); i++)
+        if (steps_s[i] >= rough_s)
+            return steps_s[i];
+    return DAY_S * ceil(rough_s / DAY_S);
+}
+
+/* Finds round times by the local clock, which may change within the range. */
+static int find_clock_ticks(const struct scale *scale, double ticks[static TICKS_MAX])
+{
+    double step_s = find_clock_step_s(scale), ahead_s = local_time_of(scale->low).ahead_s;
+    int count = 0;
+
+    for (int i = 0; i < TICKS_MAX; i++) {
+        double at_s = (ceil((scale->low + ahead_s) / step_s) + i) * step_s - ahead_s;
+
+        at_s -= step_s > 3600 ? local_time_of(at_s).ahead_s - ahead_s : 0;
+        if (at_s >= scale->low && at_s <= scale->high)
+            ticks[count++] = at_s;
+    }
+    return count;
+}
+
+static struct phrase label_clock_tick(const struct scale *scale, double at_s)
+{
+    struct local_time local = local_time_of(at_s);
+
+    if (find_clock_step_s(scale) < 60)
+        return phrase_format("%s", local.time);
+    return strcmp(local.time, "00:00:00") == 0 ? phrase_format("%s", local.date)
+                                               : phrase_format("%.5s", local.time);
+}
+
+static void draw_x_axis(FILE *out, const struct frame *frame, const struct axis *axis)
 {
     double ticks[TICKS_MAX], bottom = frame->y.from;
+    bool is_clock = axis->scale == AXIS_CLOCK;
+    int count = (is_clock ? find_clock_ticks : find_ticks)(&frame->x, ticks);
 
-    for (int i = 0, count = find_ticks(&frame->x, ticks); i < count; i++) {
+    for (int i = 0; i < count; i++) {
+        struct phrase label =
+            is_clock ? label_clock_tick(&frame->x, ticks[i]) : phrase_format("%.7g", ticks[i]);
         double at = place(&frame->x, ticks[i]);
+        double last = is_clock ? WIDTH - DIGIT_WIDTH * text_width(label.text) / 2.0 : WIDTH;
 
         fprintf(out, "<path class='grid' d='M%.1f %dV%.1f'/>", at, TOP, bottom + 4);
-        fprintf(out, "<text x='%.1f' y='%.1f' text-anchor='middle'>%.7g</text>\n", at, bottom + 18,
-                ticks[i]);
+        fprintf(out, "<text x='%.1f' y='%.1f' text-anchor='middle'>%s</text>\n", lesser(at, last),
+                bottom + 18, label.text);
     }
     fprintf(out, "<text class='axis' x='%.0f' y='%.1f' text-anchor='middle'>",
             (frame->x.from + frame->x.to) / 2, bottom + 38);
-    finish_element(out, title, TEXT_MAX, "text");
+    finish_element(out, axis->title, TEXT_MAX, "text");
 }
 
 static void draw_y_axis(FILE *out, const struct scale *y, const char *title)
@@ -387,7 +434,7 @@ void svg_print_chart(FILE *out, const struct chart *chart)
             WIDTH, above + frame.y.from + AXIS_HEIGHT);
     print_escaped(out, chart->label, TEXT_MAX);
     fputs("'>\n", out);
-    draw_x_axis(out, &frame, chart->x.title);
+    draw_x_axis(out, &frame, &chart->x);
     if (chart->y.title)
         draw_y_axis(out, &frame.y, chart->y.title);
     draw_row_names(out, &frame, &chart->rows);

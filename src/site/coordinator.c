@@ -66,6 +66,8 @@ void coordinator_hold_ramp(const struct coordinator *coordinator, struct target_
     if (coordinator->role == LEADING && now_s < coordinator->raises_from_s &&
         isfinite(ramp->ramp_w_per_s))
         ramp->target_w = lesser(ramp->target_w, coordinator_committed_w(coordinator));
+    ramp->awaits_pauses = isinf(ramp->ramp_w_per_s) && coordinator->role == LEADING &&
+                          coordinator->pauses.some_are_stopping;
 }
 
 /* Finds the nodes whose limits can be changed, and returns whether that set has changed. */
@@ -99,8 +101,7 @@ static bool share(struct coordinator *coordinator, const struct target_ramp *tar
 
     if (!isnan(coordinator->shared_s))
         throughput_loss_add(&coordinator->list, coordinator->states, coordinator->role == OBSERVING,
-                            curtailment_at(target->curtailments, target->at_s),
-                            now_s - coordinator->shared_s);
+                            coordinator->in_event, now_s - coordinator->shared_s);
     coordinator->shared_s = now_s;
     if (!job_list_build(&list, &sources, error) ||
         !pauses_plan(&list, target, &coordinator->pauses, error) ||
@@ -231,7 +232,10 @@ bool coordinator_plan(struct coordinator *coordinator, const struct target_ramp 
                              coordinator->ramp_w_per_s};
     bool is_due = other_loads_update(&coordinator->others, view, now_s);
     bool may_raise = now_s >= coordinator->raises_from_s;
+    const struct curtailment *event = curtailment_at(target->curtailments, target->at_s);
 
+    coordinator->in_event = event;
+    coordinator->event_began_s = event ? now_s - (target->at_s - event->start_s) : -INFINITY;
     is_due |= find_movable(coordinator, now_s) || is_share_due(coordinator, target, now_s);
     for (int i = 0; i < site->limit_count; i++)
         coordinator->limits_w[i] = i == SITE ? target->target_w : site->limits[i].power_w;
@@ -278,4 +282,12 @@ bool coordinator_grant(struct coordinator *coordinator, int node, double now_s, 
     return coordinator->role == LEADING &&
            node_grant(&coordinator->states[node], coordinator->revision, coordinator->lifetime_s,
                       now_s, grant);
+}
+
+bool coordinator_is_simulated(const struct coordinator *coordinator)
+{
+    for (int node = 0; node < coordinator->site->names.count; node++)
+        if (coordinator->states[node].report.simulated)
+            return true;
+    return false;
 }

@@ -29,6 +29,8 @@ struct coordinator {
     double *limits_w, *loads_w; /* by limit; the first of these is the target */
     long revision;              /* of the leader record when it became leader; else 0 */
     double raises_from_s;
+    bool in_event;        /* a grid event is in force */
+    double event_began_s; /* by this coordinator's clock */
 
     struct job_list list;
     struct pause_plan pauses;
@@ -58,7 +60,10 @@ void coordinator_lead(struct coordinator *coordinator, long revision, struct han
                       double wait_s, double now_s);
 void coordinator_stand_by(struct coordinator *coordinator);
 
-/* Stops the target from ramping up while no limit may rise, so it later starts from the load. */
+/*
+ * Stops the target from ramping up while no limit may rise, so it later starts from the load. One
+ * without a ramp is kept from falling early while jobs are still stopping.
+ */
 void coordinator_hold_ramp(const struct coordinator *coordinator, struct target_ramp *ramp,
                            double now_s);
 
@@ -73,6 +78,9 @@ void coordinator_note_record(struct coordinator *coordinator, bool written);
 /* Returns whether a node is due a grant. Call only while election_holds() is true. */
 bool coordinator_grant(struct coordinator *coordinator, int node, double now_s,
                        struct grant *grant);
+
+/* Whether any node has reported simulated GPUs. */
+bool coordinator_is_simulated(const struct coordinator *coordinator);
 
 /* The sum of all bounds and other loads, as of the last plan. */
 static inline double coordinator_committed_w(const struct coordinator *coordinator)

@@ -10,7 +10,8 @@
 
 #include "base/stats.h"
 
-#define LEAD_S 2 /* the time for limits to be set, and for readings to show it */
+#define LEAD_S 3      /* the time for limits to be set, and for readings to show it */
+#define SETTING_S 0.5 /* the first alone */
 
 int curtailments_find(const struct curtailments *curtailments, double at_s)
 {
@@ -44,15 +45,15 @@ static double ramp_over_w(const struct target_ramp *ramp, double seconds)
  * The highest target that can ramp down to each later curtailment, and up from each earlier one,
  * and that can be held from now until `until_s`.
  */
-static double find_envelope_w(const struct target_ramp *ramp, double until_s)
+static double find_envelope_w(const struct target_ramp *ramp, double until_s, double lead_s)
 {
     const struct curtailments *all = ramp->curtailments;
     double envelope_w = ramp->budget_w, reach_s = ramp->budget_w / ramp->ramp_w_per_s;
 
     for (int i = curtailments_find(all, ramp->at_s - reach_s);
-         i < all->count && all->items[i].start_s - LEAD_S <= until_s + reach_s; i++) {
+         i < all->count && all->items[i].start_s - lead_s <= until_s + reach_s; i++) {
         const struct curtailment *item = &all->items[i];
-        double away_s = greater(item->start_s - LEAD_S - until_s, ramp->at_s - item->end_s);
+        double away_s = greater(item->start_s - lead_s - until_s, ramp->at_s - item->end_s);
 
         envelope_w = lesser(envelope_w, item->limit_w + ramp_over_w(ramp, away_s));
     }
@@ -68,14 +69,14 @@ double target_ramp_step(struct target_ramp *ramp, const struct curtailments *cur
 
     ramp->at_s = now_s;
     ramp->curtailments = curtailments;
-    ramp->target_w =
-        clamp(find_envelope_w(ramp, now_s), ramp->target_w - step_w, ramp->target_w + step_w);
+    ramp->target_w = clamp(find_envelope_w(ramp, now_s, ramp->awaits_pauses ? SETTING_S : LEAD_S),
+                           ramp->target_w - step_w, ramp->target_w + step_w);
     return ramp->target_w;
 }
 
 double target_ramp_lowest_w(const struct target_ramp *ramp, double ahead_s)
 {
-    return clamp(find_envelope_w(ramp, ramp->at_s + ahead_s),
+    return clamp(find_envelope_w(ramp, ramp->at_s + ahead_s, LEAD_S),
                  ramp->target_w - ramp_over_w(ramp, ahead_s), ramp->target_w);
 }
 

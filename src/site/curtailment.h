@@ -36,6 +36,7 @@ struct target_ramp {
     double budget_w, ramp_w_per_s;
     double target_w, at_s;                   /* 0 before the first step */
     const struct curtailments *curtailments; /* as of the latest step */
+    bool awaits_pauses; /* it falls at the last moment, since a lower limit delays a pause */
 };
 
 /*

@@ -9,7 +9,7 @@
 
 #include "daemon/client/requests.h"
 
-enum { NODE_GPUS_MAX = 32, NODE_NAME_SIZE = 64, JOB_NAME_SIZE = 64 };
+enum { NODE_GPUS_MAX = 32, NODE_NAME_SIZE = 64, JOB_NAME_SIZE = 64, POD_NAME_SIZE = 128 };
 
 #define LIFETIME_MIN_S 1
 #define LIFETIME_MAX_S 600
@@ -20,6 +20,7 @@ void job_claims_merge(struct job_claims *all, const struct job_claims *more);
 struct node_job {
     char name[JOB_NAME_SIZE]; /* the same on all of its nodes, and without blanks */
     struct job_claims claims;
+    char pod[POD_NAME_SIZE]; /* that it has on this node, or empty */
 };
 
 struct node_gpu {
@@ -29,7 +30,13 @@ struct node_gpu {
     double power_w; /* drawn; NAN if that is unknown or stale */
     bool at_limit;  /* its limit has held it back since the last report */
     bool stuck;     /* its limit cannot be changed */
+    double mean_w;  /* over about the last second, by its energy counter; 0 if that is unknown */
 };
+
+static inline double node_gpu_mean_w(const struct node_gpu *gpu)
+{
+    return gpu->mean_w > 0 ? gpu->mean_w : gpu->power_w;
+}
 
 /* Grants are ordered by the revision at which their leader took over, and then by serial number. */
 struct grant_id {

@@ -22,6 +22,14 @@ static int find_common_limit(const struct site *site, int a, int b)
     return a;
 }
 
+static const char *copy_pod(struct job_list *list, const struct node_job *listed)
+{
+    const char *pod =
+        listed && *listed->pod ? CLONE(&list->arena, listed->pod, POD_NAME_SIZE) : NULL;
+
+    return pod ? pod : "";
+}
+
 /* `listed` is NULL for a node's idle GPUs. No daemon gives a job a name with a blank. */
 static struct site_job *find_job(struct builder *builder, int node, const struct node_job *listed)
 {
@@ -37,6 +45,7 @@ static struct site_job *find_job(struct builder *builder, int node, const struct
     struct site_job *job = &list->jobs[at];
     if (!job->name)
         *job = (struct site_job){.name = list->names.items[at],
+                                 .pod = copy_pod(list, listed),
                                  .idle = !listed,
                                  .limit = builder->site->nodes[node].limit,
                                  .top_w = GPU_MAX_W,
@@ -206,18 +215,22 @@ double job_limit_w(const struct site_job *job, const struct node_state *states, 
     return limit_w;
 }
 
-void throughput_loss_add(struct job_list *list, const struct node_state *states, bool observing,
-                         bool curtailed, double seconds)
+void job_add_loss(const struct site_job *job, const struct node_state *states, bool observing,
+                  bool in_event, double seconds, struct throughput_loss *loss)
 {
-    for (struct site_job *job = list->jobs; job < list->jobs + list->names.count; job++) {
-        struct throughput_loss *loss = &job->loss;
-        bool paused = observing ? job->pause : job->claims.paused;
-        double lost = paused ? 1 : 1 - job_throughput(job, job_limit_w(job, states, observing));
+    bool paused = observing ? job->pause : job->claims.paused;
+    double lost = paused ? 1 : 1 - job_throughput(job, job_limit_w(job, states, observing));
 
-        loss->seen_s += seconds;
-        loss->lost_s += lost * seconds;
-        loss->event_s += curtailed ? lost * seconds : 0;
-        if (observing)
-            loss->excess_j += job->gpus * fmax(job->power_w - job->share_w, 0) * seconds;
-    }
+    loss->seen_s += seconds;
+    loss->lost_s += lost * seconds;
+    loss->event_s += in_event ? lost * seconds : 0;
+    if (observing)
+        loss->excess_j += job->gpus * fmax(job->power_w - job->share_w, 0) * seconds;
+}
+
+void throughput_loss_add(struct job_list *list, const struct node_state *states, bool observing,
+                         bool in_event, double seconds)
+{
+    for (struct site_job *job = list->jobs; job < list->jobs + list->names.count; job++)
+        job_add_loss(job, states, observing, in_event, seconds, &job->loss);
 }

@@ -14,14 +14,15 @@ struct job_gpu {
 struct throughput_loss {
     double seen_s;
     double lost_s;   /* seconds of work at its best speed, predicted from its curve */
-    double event_s;  /* the part of `lost_s` while the target was below the budget */
+    double event_s;  /* the part of `lost_s` during grid events */
     double excess_j; /* drawn above its share, while the coordinator only observes */
 };
 
 /* Powers are per GPU. All of a job's GPUs have the same limit. */
 struct site_job {
     const char *name;
-    bool idle; /* a node's GPUs that have no job */
+    const char *pod; /* on its first node, or empty */
+    bool idle;       /* a node's GPUs that have no job */
     struct job_term term;
     struct job_claims claims;
     struct job_gpu *members;
@@ -91,5 +92,9 @@ void throughput_loss_carry(const struct job_list *from, struct job_list *to,
 /* A job's speed follows its lowest GPU limit. An observer uses the share that it would grant. */
 double job_limit_w(const struct site_job *job, const struct node_state *states, bool observing);
 
+/* Adds what a job loses in some time, as it now stands. */
+void job_add_loss(const struct site_job *job, const struct node_state *states, bool observing,
+                  bool in_event, double seconds, struct throughput_loss *loss);
+
 void throughput_loss_add(struct job_list *list, const struct node_state *states, bool observing,
-                         bool curtailed, double seconds);
+                         bool in_event, double seconds);

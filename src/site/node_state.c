@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-enum { UNACKED_MAX = 5, DUPLICATE_RETURNS = 3 };
+enum { SILENT_PERIODS = 3, UNACKED_MAX = 5, DUPLICATE_RETURNS = 3 };
 
 #define DUPLICATE_S 3
 #define ANSWER_S 1 /* a node that takes longer to acknowledge is treated as fixed load */

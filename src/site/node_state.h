@@ -52,10 +52,6 @@ void node_inherit(struct node_state *state, const struct node_bounds *record, do
 /* The sum of its GPUs' bounds, or `safe_w` while they are unknown. */
 double node_bound_w(const struct node_state *state, double safe_w);
 
-enum {
-    SILENT_PERIODS = 3
-}; /* without a report, after which a node no longer counts as reporting */
-
 bool node_is_reporting(const struct node_state *state, double lifetime_s, double now_s);
 
 /* Whether it can be relied on to follow a change of its limits. */

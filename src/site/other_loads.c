@@ -26,9 +26,9 @@ static struct limit_load survey_node(struct site_view view, int node, double now
 
         if (isnan(gpu->power_w))
             continue;
-        load.drawn_w += gpu->power_w;
+        load.drawn_w += node_gpu_mean_w(gpu);
         load.unread_w -= state->bounds.bound_w[i];
-        if (gpu->power_w >= IDLE_SHARE * gpu->least_w)
+        if (node_gpu_mean_w(gpu) >= IDLE_SHARE * gpu->least_w)
             load.idle_w -= listed->other_w / gpus;
     }
     return load;
@@ -48,8 +48,7 @@ static void survey(struct other_loads *others, struct site_view view, double now
     const struct site *site = view.site;
 
     for (int i = 0; i < site->limit_count; i++)
-        others->loads[i] = (struct limit_load){
-            site->limits[i].power_w, .delay_s = SILENT_PERIODS * report_period_s(view.lifetime_s)};
+        others->loads[i] = (struct limit_load){.limit_w = site->limits[i].power_w};
     others->loads[SITE].stated_w = site->other_w;
     for (int node = 0; node < site->names.count; node++)
         add_load(&others->loads[site->nodes[node].limit], survey_node(view, node, now_s));
@@ -76,14 +75,12 @@ bool other_loads_update(struct other_loads *others, struct site_view view, doubl
 
         site_meter_update(meter, others->terms, others->loads[i], now_s);
         rose |= meter->counted_w > before_w;
-        if (meter->health == METER_SOUND) {
-            others->counted_w[i] = meter->counted_w;
-            others->measured_w[i] = meter->other_w;
-            others->metered = true;
-        } else if (meter->health != METER_ABSENT) {
-            others->counted_w[i] = greater(others->counted_w[i], meter->counted_w);
-            others->measured_w[i] = greater(others->measured_w[i], meter->other_w);
-            others->metered &= i != SITE;
+        if (meter->health != METER_ABSENT) {
+            bool is_sound = meter->health == METER_SOUND;
+
+            others->counted_w[i] = greater(meter->counted_w, is_sound ? 0 : others->counted_w[i]);
+            others->measured_w[i] = meter->reported_w;
+            others->metered = is_sound || (others->metered && i != SITE);
         }
         if (parent != NO_LIMIT) {
             others->counted_w[parent] += others->counted_w[i] - others->loads[i].stated_w;

@@ -67,6 +67,7 @@ static void choose_pauses(const struct pausable_jobs *jobs, const struct target_
 
         plan->ahead_s = greater(plan->ahead_s, ahead_s);
         job->pause = load_w > target_ramp_lowest_w(target, ahead_s);
+        plan->some_are_stopping |= job->pause && !job->claims.paused;
         load_w -= saving_w(job, HIGHEST_PAUSED_SHARE);
         plan->shortfall_w = greater(plan->shortfall_w - saving_w(job, USUAL_PAUSED_SHARE), 0);
     }

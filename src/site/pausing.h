@@ -19,6 +19,7 @@ struct pause_plan {
     double beyond_limits_w; /* the excess over the target with every share at its minimum */
     double shortfall_w;     /* the part of that excess which remains after pausing jobs */
     double ahead_s;         /* how far ahead the slowest job looks */
+    bool some_are_stopping;
     int risk_count;
     struct event_risk risks[RISKS_MAX]; /* the earliest */
 };

@@ -18,7 +18,8 @@ enum { LAG_PERIODS = 3 }; /* the one under way, and a whole lag before it */
 
 #define LEAST_OTHER 0.1  /* of the stated load; a reading that leaves less is absurd */
 #define MOST_READING 1.5 /* times the most that the limit or its loads account for */
-#define NEW_PARTS_S 600  /* twice as long as Prometheus keeps a series that has been replaced */
+#define CUT_S 1
+#define NEW_PARTS_S 600 /* twice as long as Prometheus keeps a series that has been replaced */
 
 static void begin_period(struct site_meter *meter, double now_s)
 {
@@ -119,7 +120,7 @@ static void take_readings(struct site_meter *meter, struct limit_load load, doub
     } else if (meter->waiting_s == 0 && meter->latest.parts && power_w != meter->waiting_w) {
         meter->waiting_w = power_w;
         meter->waiting_s = now_s;
-    } else if (meter->waiting_s > 0 && now_s - meter->waiting_s >= load.delay_s) {
+    } else if (meter->waiting_s > 0 && now_s - meter->waiting_s >= REPORT_DELAY_S) {
         meter->health = judge_reading(meter, load, now_s);
         meter->waiting_s = 0;
     }
@@ -141,10 +142,25 @@ static double find_wanted_w(struct site_meter *meter, struct meter_terms terms, 
     return greater(scale * least_w, greater(unsure_w, busy_w));
 }
 
+/*
+ * When the load is only assumed to have risen, as after a fault, the GPUs are cut to make room. To
+ * add it to their readings from before that cut would report power that was never drawn.
+ */
+static void update_reported(struct site_meter *meter, double now_s)
+{
+    if (meter->other_w <= meter->reported_w || meter->reported_w == 0 ||
+        now_s - meter->reported_s > REPORT_DELAY_S + CUT_S) {
+        meter->reported_w = meter->other_w;
+        meter->reported_s = now_s;
+    }
+    if (meter->health == METER_SOUND)
+        meter->reported_w = greater(meter->reported_w, meter->least_other_w);
+}
+
 void site_meter_update(struct site_meter *meter, struct meter_terms terms, struct limit_load load,
                        double now_s)
 {
-    double lag_s = terms.age_s + load.delay_s;
+    double lag_s = meter_lag_s(terms);
 
     if (meter->period_s == 0 || now_s - meter->period_s > lag_s)
         forget_periods(meter);
@@ -166,4 +182,5 @@ void site_meter_update(struct site_meter *meter, struct meter_terms terms, struc
     meter->inherited = (struct meter_record){0};
     meter->periods->most_wanted_w = greater(meter->periods->most_wanted_w, wanted_w);
     meter->counted_w = join_periods(meter->periods, METER_PERIODS).most_wanted_w;
+    update_reported(meter, now_s);
 }

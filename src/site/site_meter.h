@@ -13,6 +13,14 @@ struct meter_terms {
     double margin; /* a share of the other load that is measured */
 };
 
+#define REPORT_DELAY_S 3 /* the longest that a change in the GPUs' draw goes unreported */
+
+/* The most that passes from the taking of a reading until it is judged. */
+static inline double meter_lag_s(struct meter_terms terms)
+{
+    return terms.age_s + REPORT_DELAY_S;
+}
+
 struct meter_reading {
     double power_w; /* the sum of its parts, such as PDUs */
     int parts;
@@ -21,7 +29,6 @@ struct meter_reading {
 /* What else is known of a limit at one moment. */
 struct limit_load {
     double limit_w;
-    double delay_s;  /* the longest that a change of the GPUs' draw goes unreported */
     double stated_w; /* its other load, as the operator gave it */
     double drawn_w;  /* by the GPUs that have readings */
     double unread_w; /* the bounds of the rest */
@@ -50,8 +57,10 @@ enum { METER_PERIODS = 5 };
 /* It starts zeroed. */
 struct site_meter {
     enum meter_health health;
-    double other_w;   /* as measured; without a sound reading, at least what was stated */
-    double counted_w; /* with the margin, and what idle GPUs would add */
+    double other_w;    /* the most that readings allow; without them, at least what was stated */
+    double counted_w;  /* with the margin, and what idle GPUs would add */
+    double reported_w; /* for the record of what the site drew */
+    double reported_s; /* when that last was `other_w` */
 
     /* These two may be set between updates. A meter that an answer leaves out has no parts. */
     struct meter_reading latest;

@@ -108,3 +108,21 @@ bool zones_ever_agree(const struct zone *a, const struct zone *b)
     zone_convert(b, by_b, COUNT_OF(by_b));
     return by_a[0].first_s == by_b[0].first_s || by_a[1].first_s == by_b[1].first_s;
 }
+
+struct local_time local_time_of(double time_s)
+{
+    struct local_time local = {.date = "unknown"};
+    struct tm parts;
+
+    if (!(fabs(time_s) < 1e15) || !localtime_r(&(time_t){(time_t)floor(time_s)}, &parts))
+        return local;
+
+    long minutes = labs(parts.tm_gmtoff) / 60;
+    strftime(local.date, sizeof local.date, "%F", &parts);
+    strftime(local.time, sizeof local.time, "%T", &parts);
+    text_format(local.offset, sizeof local.offset, "%c%02ld:%02ld", parts.tm_gmtoff < 0 ? '-' : '+',
+                minutes / 60, minutes % 60);
+    text_format(local.zone, sizeof local.zone, "UTC%s", minutes ? local.offset : "");
+    local.ahead_s = (double)parts.tm_gmtoff;
+    return local;
+}

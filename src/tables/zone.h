@@ -30,3 +30,12 @@ void zone_convert(const struct zone *zone, struct moment *moments, int count);
 
 /* Whether two zones' clocks are the same in winter or in summer. It sets TZ likewise. */
 bool zones_ever_agree(const struct zone *a, const struct zone *b);
+
+/* A time as the clocks of this process's own zone show it. */
+struct local_time {
+    char date[32], time[16];   /* "2026-07-01" and "14:00:00" */
+    char offset[16], zone[24]; /* "-07:00" and "UTC-07:00"; or "+00:00" and "UTC" */
+    double ahead_s;
+};
+
+struct local_time local_time_of(double time_s);

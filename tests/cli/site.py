@@ -1,5 +1,6 @@
 """A live site on loopback: a real nats-server, coordinators, and daemons on simulated machines."""
 
+import bisect
 import json
 import queue
 import socket
@@ -88,7 +89,7 @@ class Peer:
         return message
 
     def publish(self, subject, message, reply_to=""):
-        text = json.dumps(message)
+        text = json.dumps(message, separators=(",", ":"))
         self.socket.sendall(f"PUB {subject} {reply_to} {len(text)}\r\n{text}\r\n".encode())
 
     def ask(self, subject, message):
@@ -160,10 +161,10 @@ class Site(Case):
         (self.folder / "nodes.csv").write_text(f"node,safe_share,other_load\n{rows}")
         self.announce("")
 
-    def configure(self, node, url=None, more=f"safe_share = {SAFE_W}"):
+    def configure(self, node, url=None, more=f"safe_share = {SAFE_W}", interval="200ms"):
         path = self.folder / f"n{node}.ini"
         path.write_text(
-            "[metrics]\nlisten = off\ninterval = 200ms\n"
+            f"[metrics]\nlisten = off\ninterval = {interval}\n"
             f"[site]\nnats = {url or self.url}\nnode = n{node}\n"
             f"state = {self.folder}/state{node}\n{more}\n"
         )
@@ -194,21 +195,75 @@ class Site(Case):
     def troubles(self):
         return {row["node"]: row for row in self.status().get("troubles", [{"node": None}])}
 
-    def watch(self):
-        """From now on `moments` gets the time and each machine's limits, whenever those change."""
-        worlds = (machine.env["WATTSHED_SIMULATION"] for machine in self.machines)
-        watcher = self.start(BUILD / "tests/watch-limits", *worlds)
-        self.moments = [json.loads(watcher.stdout.readline())]
+    def report(self, *options):
+        command = (WATTSHED, "fleet", "report", "--nats", self.url, *self.options, *options)
+        return json.loads(self.call(*command, "--json").stdout)
 
-        def follow():
+    def follow(self, program):
+        """A list that gains each line which a watcher of the machines prints."""
+        worlds = (machine.env["WATTSHED_SIMULATION"] for machine in self.machines)
+        watcher = self.start(BUILD / "tests" / program, *worlds)
+        lines = [json.loads(watcher.stdout.readline())]
+
+        def read():
             with suppress(ValueError):
                 for line in watcher.stdout:
-                    self.moments.append(json.loads(line))
+                    lines.append(json.loads(line))
 
-        threading.Thread(target=follow, daemon=True).start()
+        threading.Thread(target=read, daemon=True).start()
+        return lines
+
+    def watch(self):
+        """From now on `moments` gets the time and each machine's limits, whenever those change."""
+        self.moments = self.follow("watch-limits")
+
+    def watch_energy(self):
+        """From now on `energy_j` knows what the simulated GPUs have really used."""
+        self.totals = self.follow("watch-energy")
+
+    def energy_j(self, from_s, to_s):
+        def total_j(at_s):
+            after = bisect.bisect(self.totals, [at_s])
+            (before_s, before_j), (after_s, after_j) = self.totals[after - 1 : after + 1]
+            return before_j + (after_j - before_j) * (at_s - before_s) / (after_s - before_s)
+
+        return total_j(to_s) - total_j(from_s)
 
     def limits_w(self, node):
         return self.moments[-1][1 + node]
 
     def total_w(self, moment=None):
         return sum((moment or self.moments[-1])[1:]) + len(self.machines) * OTHER_W
+
+
+class MadeUpHistory:
+    """Stores records as coordinators would, for a site with a budget of 1 kW."""
+
+    STREAM = "wattshed-default-history"
+
+    def __init__(self, case, broker):
+        self.peer = Peer(case, broker, "answers")
+        stream = {"name": self.STREAM, "subjects": ["wattshed.default.history.>"]}
+        self.ask(f"$JS.API.STREAM.CREATE.{self.STREAM}", stream)
+
+    def ask(self, subject, message):
+        self.peer.publish(subject, message, "answers")
+        answer = self.peer.hear()
+        assert "error" not in answer, answer
+
+    def store(self, last, record, kind="live"):
+        self.ask(f"wattshed.default.history.{kind}.{last}", {"version": 1} | record)
+
+    def limits(self, at_s, *limits, **options):
+        record = {"type": "limits", "at_s": at_s, "certain": True, "limits": limits}
+        self.store("limits", record, **options)
+
+    def readings(self, from_s, seconds, measured_w, kind="live", **columns):
+        record = {"type": "readings", "from_s": from_s, "seconds": seconds, "other_w": 100}
+        record |= dict.fromkeys(("budget_w", "target_w", "committed_w"), 1000)
+        record |= {"measured_w": measured_w, "unmeasured_w": 0, "shortfall_w": 0}
+        self.store(from_s // 86400, record | columns, kind)
+
+    def jobs(self, from_s, seconds, *jobs):
+        record = {"type": "jobs", "from_s": from_s, "seconds": seconds, "part": 0, "jobs": jobs}
+        self.store(from_s // 86400, record)

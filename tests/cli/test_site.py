@@ -142,7 +142,10 @@ class Observing(Site):
             return any(job["excess_j"] > 100 for job in self.status().get("jobs", []))
 
         self.wait_until("it has seen what it would cap", has_seen_excess)
-        self.assertGreater(self.status()["compliance"]["peak_w"], SAFE_W + OTHER_W)
+        self.wait_until(
+            "a window shows that",
+            lambda: (self.status()["compliance"]["peak_w"] or 0) > SAFE_W + OTHER_W,
+        )
         shown = self.call(WATTSHED, "fleet", "status", "--nats", self.url).stdout
         self.assertIn("nothing is capped", shown)
         self.assertIn("assumed", shown)

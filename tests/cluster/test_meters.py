@@ -12,7 +12,8 @@ from .prometheus import start_prometheus
 NODES, OTHER_W = 2, 400
 GPUS_W = NODES * SAFE_W
 BUDGET_W = GPUS_W + NODES * OTHER_W
-NOTCHES = 160
+# With --meter-age 2s, the guarantee allows a rise of 10% in about 20 s. This is the steepest within it.
+NOTCHES, NOTCH_S = 130, 2
 
 
 class Meter(http.server.BaseHTTPRequestHandler):
@@ -83,7 +84,7 @@ class Meters(Site):
         for notch in range(NOTCHES):
             first = len(self.moments) - 1
             self.wander(notch)
-            time.sleep(0.5)
+            time.sleep(NOTCH_S)
             self.wait_until("the leader answers", self.status)
             peak_w = max(peak_w, max(map(self.gpus_w, self.moments[first:])) + self.other_w)
             given_w.append(self.gpus_w())

@@ -7,7 +7,7 @@ case $name in
 wattshed)
     # A site meets on the test's own broker, and a day lasts a second.
     [[ $1 == fleet && $* == *--duration* ]] && set -- "$@" --duration 1s
-    [[ $1 == fleet && ($2 == serve || $2 == status) ]] && set -- "$@" $SITE
+    [[ $1 == fleet && ($2 == serve || $2 == status || $2 == report) ]] && set -- "$@" $SITE
     exec "$REAL/wattshed" "$@" ;;
 python | torchrun | accelerate) exec $JOB ;;
 example-pipeline) exec "$REAL/$name" 6 ;;

@@ -43,7 +43,8 @@ TROUBLE = re.compile(r"(saving|measuring) nothing(?!: the job ended)|never led|l
 
 # What a page takes the reader to have already.
 GIVEN = {
-    "commands.md": "wattshed fleet serve nodes.csv --budget 5kW & sleep 1",
+    "commands.md": "echo start,end,limit >now.csv; echo now,,4.9kW >>now.csv; "
+    "wattshed fleet serve nodes.csv --budget 5kW --events now.csv & sleep 3",
     "traces.md": f"""
         mkdir traces fast slow
         for folder in traces fast slow; do cp {ROOT}/tests/fixtures/trace/rank?.json $folder; done

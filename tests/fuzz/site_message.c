@@ -1,8 +1,11 @@
-/* What comes over a site's broker: reports, grants, the leader record, terms and a status. */
+/* What comes over a site's broker: reports, grants, the leader record, terms, status and history.
+ */
 #include "fuzz/report.h"
+#include "report/history_report.h"
 #include "report/site_report.h"
 #include "site/coordinator.h"
 #include "site/grant.h"
+#include "site/live/history_records.h"
 #include "site/live/site_messages.h"
 #include "site/live/site_terms.h"
 
@@ -56,6 +59,27 @@ static void inherit(const struct site *site, const json_t *stored)
     grid_events_close(&events);
 }
 
+/* The period is that of the seeds. */
+static void report_history(struct document *document, const json_t *record)
+{
+    SCRATCH(arena);
+    struct limits_history limits = {.arena = &arena};
+    struct history history = {1782914398, .to_s = 1782914408};
+    struct error error;
+
+    fuzz_require(history_open(&history, &error));
+    if (record_read(&(struct record_reader){&limits, &history, 0}, record, &error) &&
+        limits_history_events(&limits, history.from_s, history.to_s, &arena, &history.events,
+                              &error)) {
+        json_auto_t *result =
+            json_of_history_report(&(struct history_report){"s", false, &history, 3, BUDGET_W});
+
+        fuzz_require(result);
+        describe_history(document, &history, result);
+    }
+    history_close(&history);
+}
+
 void fuzz_file(const char *path)
 {
     json_t *message = json_load_file(path, 0, NULL);
@@ -78,6 +102,7 @@ void fuzz_file(const char *path)
     read_leader_record(message, 1, &site, &leader_record, &error);
     inherit(&site, message);
     describe_site(&document, message);
+    report_history(&document, message);
     fuzz_render(&document);
     names_free(&site.names);
     json_decref(message);

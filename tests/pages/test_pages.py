@@ -5,7 +5,7 @@ import json
 import math
 
 from cli.harness import BUILD, EXAMPLE, ROOT, WATTSHED, Case
-from cli.site import Broker
+from cli.site import Broker, MadeUpHistory
 
 from .browser import Browser
 
@@ -58,6 +58,15 @@ return {
         .map(([box, tip]) => ({from: time(box.x), to: time(box.x + box.width), tip})),
     steps: [...svg.querySelectorAll('.tick')].map(t => [t.textContent, time(+t.getAttribute('x'))]),
     lowest: line.filter(point => +point[2] == lowest).map(point => time(+point[1])),
+};
+"""
+
+# Where the first chart's labels and shaded spans lie.
+CLOCK = """
+const all = selector => [...document.querySelector('svg').querySelectorAll(selector)];
+return {
+    ticks: Object.fromEntries(all('text').map(t => [t.textContent, +t.getAttribute('x')])),
+    spans: all('.span').map(span => span.getBBox()).map(box => [box.x, box.x + box.width]),
 };
 """
 
@@ -255,6 +264,25 @@ class Pages(Case):
         files = ("nodes.csv", "--limits=racks.csv", "--events=events.csv", "--html=page.html")
         self.call(WATTSHED, "fleet", "serve", *files, "--budget=2kW", "--nats", url, "--duration=4")
         self.check("a target of 1.5 kW", HOSTILE, "Limited to 1.5 kW", "n1 has no share")
+        self.assertEqual(len(self.browser.look(self.folder / "page.html", CLOCK)["spans"]), 1)
+
+    def test_a_report_to_a_utility(self):
+        start_s, broker = 1782914400, Broker(self)  # 16:00 in Berlin
+        history = MadeUpHistory(self, broker)
+        history.limits(start_s - 9000, [start_s, start_s + 3600, 600])
+        history.readings(start_s - 3600, 3600, 900, meter_w=920)
+        history.readings(start_s, 1800, 550, target_w=600, committed_w=600, meter_w=610)
+        history.readings(start_s + 2700, 1800, 550, target_w=600, committed_w=600)
+        history.jobs(start_s, 900, [HOSTILE, HOSTILE, 8, True, 90000, 0])
+        options = ("--event=last", "--window=15min", "--zone=Europe/Berlin", "--html=page.html")
+        self.call(WATTSHED, "fleet", "report", "--nats", broker.url, *options)
+        seen = self.check("Missed: the limit of 600 W", HOSTILE, "The site's meter", "262.5 Wh")
+        self.assertIn("Time (UTC+02:00), 2026-07-01", seen["charts"][0]["titles"])
+
+        seen = self.browser.look(self.folder / "page.html", CLOCK)
+        edges = [edge for span in seen["spans"] for edge in span]
+        for edge, label in zip(edges, ("16:00", "17:00", "16:30", "16:45"), strict=True):
+            self.assertAlmostEqual(edge, seen["ticks"][label], delta=1)
 
     def test_a_plan_for_kernels(self):
         rows = [(name, 1400, 5000, 0.02, 5) for name in (HOSTILE, "gemm")]

@@ -428,7 +428,7 @@ void coordinator_start(struct virtual_site *site, int which)
                      {it, own_time_s, step_target, store_read, store_write, send_grant},
                      .self = 1 + random_below(&site->random, INT32_MAX - 1)},
         .ramp = {site->limits[SITE].power_w, .ramp_w_per_s = site->ramp_w_per_s},
-        .log = {site->limits[SITE].power_w, .window_s = 1},
+        .log = {.window_s = 1},
     };
     assert_ok(coordinator_open(&it->coordinator, &error) && election_open(&it->election, &error),
               &error);
@@ -539,7 +539,7 @@ static void check_metered_limit(struct virtual_site *site, const struct virtual_
     assert_between(gpus_w + other_w, 0, limit_w + excused_w);
     if (leader)
         assert_between(other_w, 0, leader->coordinator.others.counted_w[limit] + 1e-6);
-    if (faulty_s > site->meter_terms.age_s + 3 * site->lifetime_s)
+    if (faulty_s > meter_lag_s(site->meter_terms) + REPORT_DELAY_S + 2 * site->lifetime_s)
         assert_between(virtual_limits_w(site, limit), 0, limit_w + excused_w);
     site->freed_ticks += virtual_limits_w(site, limit) > limit_w;
     site->excused_ticks += gpus_w + other_w > limit_w;

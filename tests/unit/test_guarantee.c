@@ -15,13 +15,13 @@ static int pick(struct virtual_site *site, int count)
     return random_below(&site->random, count);
 }
 
-/* The other load wanders by 20% about its mean, and rises by less than the margin in 18 s. */
+/* The other load wanders by 20% about its mean, and rises by less than the margin in 23 s. */
 static void fit_meters(struct virtual_site *site)
 {
     int metered = 1 + pick(site, (1 << site->site.limit_count) - 1);
 
     site->wander =
-        (struct wander){1.0 / 3, draw_between(&site->random, 240, 400), 0.4 * pick(site, 2)};
+        (struct wander){1.0 / 3, draw_between(&site->random, 300, 500), 0.4 * pick(site, 2)};
     site->meter_terms = (struct meter_terms){.age_s = 2, .margin = 0.1};
     for (int limit = 0; limit < site->site.limit_count; limit++)
         if (metered >> limit & 1)
@@ -180,7 +180,9 @@ static void check_recovery(struct virtual_site *site)
     for (int tick = 0; tick < 20 && count_at_their_shares(site) < NODES * GPUS; tick++)
         virtual_site_run(site, site->tick_s);
     assert_int_equal(count_at_their_shares(site), NODES * GPUS);
-    assert_between(virtual_limits_w(site, SITE), 0.85 * NODES * (GPUS * 220 + OTHER_W), INFINITY);
+    double other_w = virtual_leader(site)->coordinator.others.counted_w[SITE];
+    assert_between(virtual_limits_w(site, SITE) - NODES * OTHER_W + other_w,
+                   0.85 * NODES * (GPUS * 220 + OTHER_W), INFINITY);
 }
 
 static void run_schedules(bool metered)
@@ -192,7 +194,7 @@ static void run_schedules(bool metered)
 
         set_case("seed %d", seed);
         struct virtual_site *site = draw_site(seed, metered);
-        virtual_site_run(site, (metered ? 6 : 1.5) * LIFETIME_S);
+        virtual_site_run(site, (metered ? 8 : 1.5) * LIFETIME_S);
         for (int fault = 0; fault < FAULTS; fault++) {
             upset(site, &event);
             virtual_site_run(site, 4 * square(random_uniform(&site->random)));

@@ -192,6 +192,23 @@ TEST(a_late_reading_of_a_cut_is_not_taken_for_other_load)
     virtual_site_free(site);
 }
 
+TEST(neither_a_late_reading_nor_a_fault_makes_an_event_look_missed)
+{
+    struct virtual_site *site = settled_site(SITE);
+    const struct compliance *judged = site->coordinators->log.events;
+    double start_s = VIRTUAL_EPOCH_S + site->now_s + 10;
+    struct curtailment event = {start_s, start_s + 300, BUDGET_W - 2000};
+
+    site->curtailments = (struct curtailments){1, &event, false};
+    virtual_site_run(site, 200);
+    site->meters[SITE].fault = ZERO;
+    virtual_site_run(site, 120);
+    assert_int_equal(compliance_verdict(judged), VERDICT_MET);
+    assert_between(judged->totals.meter_s, 130, 165);
+    assert_string_equal(other_load_name(&judged->totals), "mixed");
+    virtual_site_free(site);
+}
+
 TEST(freed_power_is_handed_out_no_faster_than_the_ramp)
 {
     struct virtual_site *site = metered_site(SITE, 100 * HOUR_S);
@@ -241,5 +258,6 @@ RUN_TESTS(T(gpus_get_more_than_the_constant_gave_them_and_the_site_stays_within_
           T(a_load_above_the_constant_cuts_the_gpus_and_no_fault_or_restart_undoes_that),
           T(what_idle_nodes_will_draw_is_not_given_away),
           T(a_late_reading_of_a_cut_is_not_taken_for_other_load),
+          T(neither_a_late_reading_nor_a_fault_makes_an_event_look_missed),
           T(freed_power_is_handed_out_no_faster_than_the_ramp),
           T(series_add_up_by_their_racks_and_rows))

@@ -275,7 +275,7 @@ TEST(two_daemons_of_one_name_count_twice_until_one_stops)
 {
     static struct node_state node;
     static struct node_report report = {
-        .safe_w = 200, .gpu_count = 1, .gpus = {{-1, 100, 400, 200, 60, false, false}}};
+        .safe_w = 200, .gpu_count = 1, .gpus = {{-1, 100, 400, 200, 60, false, false, 0}}};
     struct grant grant;
 
     for (int second = 0; second < 12; second++) {
@@ -340,9 +340,9 @@ TEST(the_target_keeps_to_its_ramp_even_for_an_event_that_is_sudden_or_cancelled)
         double target_w = target_ramp_step(&ramp, second < 400 ? &events : &none, second);
 
         assert_between(fabs(target_w - last_w), 0, 10);
-        if (second < 38 || (second > 260 && second < 300) || second > 430)
+        if (second < 37 || (second > 260 && second < 300) || second > 430)
             assert_near(target_w, 1000, 0);
-        if ((second >= 98 && second <= 200) || (second > 330 && second < 400))
+        if ((second >= 97 && second <= 200) || (second > 330 && second < 400))
             assert_near(target_w, event.limit_w, 0);
         last_w = target_w;
     }
@@ -456,17 +456,17 @@ TEST(measured_jobs_follow_a_cut_of_a_quarter_for_three_hours)
 
 TEST(reports_grants_and_the_leader_record_cross_the_wire_whole)
 {
-    static struct node_report report = {9,
-                                        12.5,
-                                        {3, 4},
-                                        800,
-                                        true,
-                                        2,
-                                        1,
-                                        {{0, 100, 400, 250, 231, true, false},
-                                         {-1, 0, 0, 400, NAN, false, true}},
-                                        {{"slurm:7", {true, false, 2, {{100, 1}, {300, 2.5}}, 7}}}},
-                              heard;
+    static struct node_report
+        report = {9,
+                  12.5,
+                  {3, 4},
+                  800,
+                  true,
+                  2,
+                  1,
+                  {{0, 100, 400, 250, 231, true, false, 228}, {-1, 0, 0, 400, NAN, false, true, 0}},
+                  {{"slurm:7", {true, false, 2, {{100, 1}, {300, 2.5}}, 7}, "ml/a"}}},
+        heard;
     struct grant grant = {{3, 5}, 9, 12.5, 10, 2, {200, 400}, {true, false}}, taken;
     struct node_bounds bounds[2] = {{2, {250, 400}}, {0}}, found[2] = {{1, {1}}, {1, {1}}};
     struct meter_record meters[2] = {{1, 1}, {1, 1}};

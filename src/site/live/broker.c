@@ -269,7 +269,7 @@ bool broker_check_permitted(const struct broker *broker, struct error *error)
                        "restart)");
 }
 
-static struct subject subject_of(const struct broker *broker, const char *topic, const char *node)
+struct subject broker_subject(const struct broker *broker, const char *topic, const char *node)
 {
     struct subject subject;
 
@@ -282,7 +282,7 @@ struct inbox *broker_listen(struct broker *broker, const char *topic, const char
 {
     struct inbox *inbox = &broker->inboxes[broker->inbox_count++];
 
-    inbox->subject = subject_of(broker, topic, node);
+    inbox->subject = broker_subject(broker, topic, node);
     if (broker->connection && !subscribe(broker, inbox))
         disconnect(broker);
     return inbox;
@@ -302,17 +302,20 @@ static natsStatus publish(struct broker *broker, const char *subject, json_t *me
 
 void broker_publish(struct broker *broker, const char *topic, const char *node, json_t *message)
 {
-    publish(broker, subject_of(broker, topic, node).text, message);
+    publish(broker, broker_subject(broker, topic, node).text, message);
 }
 
+/* Whoever asks chooses the subject, and must not write with our permissions where it may not. */
 void broker_reply(struct broker *broker, const struct delivery *request, json_t *message)
 {
-    if (publish(broker, request->reply_to, message) == NATS_MAX_PAYLOAD)
+    if (*request->reply_to == '$' || text_starts_with(request->reply_to, "wattshed."))
+        json_decref(message);
+    else if (publish(broker, request->reply_to, message) == NATS_MAX_PAYLOAD)
         publish(broker, request->reply_to,
                 message_trouble("the answer is too large for NATS (raise its max_payload)"));
 }
 
-static json_t *parse(const natsMsg *message)
+json_t *broker_parse(const natsMsg *message)
 {
     return json_loadb(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message), 0, NULL);
 }
@@ -342,7 +345,7 @@ bool broker_receive(const struct broker *broker, const struct inbox *inbox, doub
         return false;
 
     const char *node = strchr(natsMsg_GetSubject(message) + strlen(broker->prefix), '.');
-    delivery->message = parse(message);
+    delivery->message = broker_parse(message);
     TEXT_COPY(delivery->node, node ? node + 1 : "");
     TEXT_COPY(delivery->reply_to, natsMsg_GetReply(message) ? natsMsg_GetReply(message) : "");
     natsMsg_Destroy(message);
@@ -357,9 +360,9 @@ static json_t *ask_status(struct broker *broker, double timeout_s)
 
     if (text)
         natsConnection_RequestString(&reply, broker->connection,
-                                     subject_of(broker, TOPIC_STATUS, NULL).text, text,
+                                     broker_subject(broker, TOPIC_STATUS, NULL).text, text,
                                      llround(1e3 * timeout_s));
-    json_t *answer = reply ? parse(reply) : NULL;
+    json_t *answer = reply ? broker_parse(reply) : NULL;
 
     natsMsg_Destroy(reply);
     free(text);
@@ -367,16 +370,24 @@ static json_t *ask_status(struct broker *broker, double timeout_s)
     return answer;
 }
 
-json_t *broker_ask_status(struct broker *broker, double timeout_s, struct error *error)
+bool broker_await(struct broker *broker, double timeout_s, struct error *error)
 {
     double until_s = clock_now_s() + timeout_s;
 
     while (!broker_check(broker, error)) {
         if (clock_now_s() >= until_s)
-            return NULL;
+            return false;
         clock_sleep(POLL_S);
         broker_maintain(broker);
     }
+    return true;
+}
+
+json_t *broker_ask_status(struct broker *broker, double timeout_s, struct error *error)
+{
+    if (!broker_await(broker, timeout_s, error))
+        return NULL;
+
     json_t *answer = ask_status(broker, timeout_s);
     json_t *result = json_incref(read_result(answer));
 

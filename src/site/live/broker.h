@@ -58,14 +58,23 @@ bool broker_maintain(struct broker *broker);
 /* Fails, with the reason, while there is no connection. */
 bool broker_check(const struct broker *broker, struct error *error);
 
+/* The same, but it first tries to connect for a while. */
+bool broker_await(struct broker *broker, double timeout_s, struct error *error);
+
 /* Fails if the server has refused a subject. The connection still works for the others. */
 bool broker_check_permitted(const struct broker *broker, struct error *error);
 
-/* A topic is one of site_messages.h. `node` may be NULL, or ">" for all. Up to INBOXES_MAX. */
+/* A topic is one of site_messages.h. `node` may be NULL, or ">" for all. */
+struct subject broker_subject(const struct broker *broker, const char *topic, const char *node);
+
+/* Up to INBOXES_MAX. */
 struct inbox *broker_listen(struct broker *broker, const char *topic, const char *node);
 
 /* Takes ownership of `message`, which may be NULL. Without a connection it is dropped. */
 void broker_publish(struct broker *broker, const char *topic, const char *node, json_t *message);
+
+/* NULL if it is not JSON. */
+json_t *broker_parse(const natsMsg *message);
 
 struct delivery {
     json_t *message; /* the receiver frees it; NULL if it is not JSON */

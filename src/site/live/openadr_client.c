@@ -108,14 +108,6 @@ static double find_pause_s(struct openadr_client *client)
     return client->unsettled % 2 ? lesser(poll_s, CONFIRM_S) : poll_s * (0.9 + 0.1 * jitter);
 }
 
-static bool has_warning(const struct warnings *warnings, const char *text)
-{
-    for (int i = 0; i < warnings->count; i++)
-        if (strcmp(warnings->text[i], text) == 0)
-            return true;
-    return false;
-}
-
 static void renew_warnings(struct openadr_client *client, const char *trouble)
 {
     struct warnings now = {0};
@@ -125,7 +117,7 @@ static void renew_warnings(struct openadr_client *client, const char *trouble)
     warnings_add(&now, &client->of_events);
     for (int i = 0; i < now.count; i++) {
         text_make_printable(now.text[i]);
-        if (!has_warning(&client->warnings, now.text[i]))
+        if (!warnings_hold(&client->warnings, now.text[i]))
             client->options.say(now.text[i]);
     }
     client->warnings = now;

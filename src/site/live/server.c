@@ -10,6 +10,7 @@
 #include "base/phrase.h"
 #include "base/text.h"
 #include "site/live/site_messages.h"
+#include "site/live/site_warnings.h"
 #include "site/live/status.h"
 
 #define ROUND_S 0.1
@@ -27,7 +28,7 @@ static void follow_terms(struct site_server *server)
     const struct site_terms *terms = &server->terms;
     struct target_ramp *ramp = &server->ramp;
 
-    ramp->budget_w = server->compliance_log.budget_w = terms->site.limits[SITE].power_w;
+    ramp->budget_w = terms->site.limits[SITE].power_w;
     ramp->ramp_w_per_s = server->coordinator.ramp_w_per_s = terms->ramp_w_per_s;
     ramp->target_w = lesser(ramp->target_w, ramp->budget_w);
     if (!server->inherited)
@@ -44,8 +45,9 @@ static bool load_terms(struct site_server *server, bool takes_over, struct error
         return false;
     if (server->coordinator.role != LEADING &&
         (takes_over || !server->inherited || revision != server->terms_revision)) {
-        if (!site_terms_inherit(&server->terms, revision && !json ? json_null() : json,
-                                clock_epoch_s(), error))
+        server->follows_terms = site_terms_inherit(
+            &server->terms, revision && !json ? json_null() : json, clock_epoch_s(), error);
+        if (!server->follows_terms)
             return false;
         follow_terms(server);
         server->inherited = true;
@@ -129,30 +131,40 @@ bool site_server_open(struct site_server *server, const struct site_server_optio
         .terms = {options->site, options->ramp_w_per_s, options->events, options->jobs,
                   .replaces = options->replaces_terms},
         .coordinator = {&server->terms.site, &options->jobs->in_force, options->lifetime_s,
-                        .role = options->observes ? OBSERVING : STANDING_BY},
+                        .role = options->observes ? OBSERVING : STANDING_BY,
+                        .others.terms = options->meter_terms},
         .election = {&server->coordinator,
                      {server, own_time_s, step_target, load_record, store_record, send_grant},
                      .self = 1 + (long)name},
         .compliance_log.window_s = options->window_s,
     };
     server->role = server->coordinator.role;
+    server->heard_s = clock_now_s() + REPORT_DELAY_S;
     site_terms_open(&server->terms);
     follow_terms(server);
     if (!coordinator_open(&server->coordinator, error) ||
         !election_open(&server->election, error) ||
+        !prometheus_open(&server->prometheus, &options->prometheus, options->site, error) ||
         !broker_open(&server->broker, &server->options.broker, error))
         return false;
     server->reports = broker_listen(&server->broker, TOPIC_REPORT, ">");
     server->requests = broker_listen(&server->broker, TOPIC_STATUS, NULL);
-    return true;
+    server->writer =
+        history_writer_start(&options->broker, options->observes, options->history_kept_s, error);
+    server->recorder = (struct history_recorder){history_writer_add, .self = server->writer};
+    return server->writer;
 }
 
 void site_server_close(struct site_server *server)
 {
     if (server->broker.connection)
         election_end(&server->election);
+    history_recorder_flush(&server->recorder);
+    if (!history_writer_stop(server->writer))
+        server->options.say("the last of the history could not be stored");
     store_close(&server->store);
     broker_close(&server->broker);
+    prometheus_close(&server->prometheus);
     coordinator_close(&server->coordinator);
     site_terms_close(&server->terms);
 }
@@ -211,7 +223,10 @@ struct warnings site_server_warnings(const struct site_server *server)
 {
     struct warnings all = server->of_files;
 
+    warnings_add(&all, &server->of_meters);
+    warn_of_risks(&server->announced, NULL, &all);
     warnings_add(&all, &server->of_terms);
+    warnings_add(&all, &server->of_history);
     warnings_add(&all, &server->warnings);
     return all;
 }
@@ -239,15 +254,65 @@ static void answer_requests(struct site_server *server)
     }
 }
 
+static void log_new_warnings(struct site_server *server, const struct warnings *current,
+                             struct warnings *said)
+{
+    for (int i = 0; i < current->count; i++)
+        if (!warnings_hold(said, current->text[i]))
+            server->options.say(current->text[i]);
+    *said = *current;
+}
+
 static void log_terms(struct site_server *server)
 {
-    struct warnings current = {0}, *said = &server->of_terms;
+    struct warnings current = {0};
 
     site_terms_warn(&server->terms, clock_epoch_s(), &current);
-    for (int i = 0; i < current.count; i++)
-        if (i >= said->count || strcmp(current.text[i], said->text[i]) != 0)
-            server->options.say(current.text[i]);
-    *said = current;
+    log_new_warnings(server, &current, &server->of_terms);
+}
+
+static void log_meters(struct site_server *server)
+{
+    struct warnings current = {0};
+
+    prometheus_warn(&server->prometheus, &current);
+    warn_of_meters(&server->coordinator, &current);
+    log_new_warnings(server, &current, &server->of_meters);
+}
+
+/* Until all its nodes have had time to report, the site seems unable to shed anything. */
+static void log_risks(struct site_server *server)
+{
+    const struct coordinator *coordinator = &server->coordinator;
+    struct warnings fresh = {0};
+
+    if (coordinator->role == STANDING_BY || clock_now_s() < server->heard_s)
+        return;
+    warn_of_risks(&coordinator->pauses, &server->announced, &fresh);
+    log_new_warnings(server, &fresh, &(struct warnings){0});
+    server->announced = coordinator->pauses;
+}
+
+/*
+ * A standby records what it hears too, which covers the time around a leader's death. One whose
+ * table lacks some of the site's nodes would take a part of the load for the whole.
+ */
+static void take_sample(struct site_server *server)
+{
+    const struct coordinator *coordinator = &server->coordinator;
+    const struct curtailments *limits = &server->terms.events->in_force;
+    struct site_sample sample = site_sample_of(coordinator, clock_now_s(), server->ramp.at_s);
+    struct warnings current = {0};
+    struct error unused;
+
+    sample.bounds_hold &= server->options.observes ? broker_check(&server->broker, &unused)
+                                                   : election_holds(&server->election);
+    if (coordinator->role != STANDING_BY)
+        compliance_log_add(&server->compliance_log, sample, limits);
+    server->recorder.limits_are_due |= history_writer_check(server->writer, &current);
+    if (server->options.observes || server->follows_terms)
+        history_record(&server->recorder, coordinator, sample, limits);
+    log_new_warnings(server, &current, &server->of_history);
 }
 
 static void log_changes(struct site_server *server)
@@ -264,7 +329,7 @@ static void log_changes(struct site_server *server)
     server->trouble = line;
 
     error_set(&line, false, "leading, with a budget of %s",
-              phrase_of(server->compliance_log.budget_w, "W").text);
+              phrase_of(server->ramp.budget_w, "W").text);
     if (coordinator->role != server->role)
         server->options.say(coordinator->role == LEADING ? line.text : "standing by");
     server->role = coordinator->role;
@@ -293,20 +358,22 @@ bool site_server_round(struct site_server *server, struct error *error)
 {
     const struct grid_events *events = server->terms.events;
 
-    if (broker_maintain(&server->broker))
+    if (broker_maintain(&server->broker)) {
         store_close(&server->store);
+        server->heard_s = clock_now_s() + REPORT_DELAY_S;
+    }
     receive_reports(server);
+    prometheus_poll(&server->prometheus, server->coordinator.others.meters, clock_now_s());
 
     coordinator_hold_ramp(&server->coordinator, &server->ramp, clock_now_s());
     if (events->changed || server->terms.jobs->changed)
         election_renew_soon(&server->election);
     if (!election_round(&server->election, error))
         return false;
-    if (server->coordinator.role != STANDING_BY)
-        compliance_log_add(&server->compliance_log,
-                           site_sample_of(&server->coordinator, clock_now_s(), server->ramp.at_s),
-                           &events->in_force);
+    take_sample(server);
     log_terms(server);
+    log_meters(server);
+    log_risks(server);
     log_changes(server);
     answer_requests(server);
     seek_replicas(server);

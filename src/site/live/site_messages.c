@@ -8,16 +8,18 @@
 
 static json_t *write_gpu(const struct node_gpu *gpu)
 {
-    return json_pack("[iiiio?bb]", gpu->job + 1, gpu->least_w, gpu->top_w, gpu->ceiling_w,
-                     json_real(round(gpu->power_w)), gpu->at_limit, gpu->stuck);
+    return json_pack("[iiiio?bbo*]", gpu->job + 1, gpu->least_w, gpu->top_w, gpu->ceiling_w,
+                     json_real(round(gpu->power_w)), gpu->at_limit, gpu->stuck,
+                     gpu->mean_w > 0 ? json_integer(llround(gpu->mean_w)) : NULL);
 }
 
 static json_t *write_job(const struct node_job *job)
 {
     bool claims = job->claims.pausable || job->claims.point_count;
 
-    return json_pack("{ss so*}", "name", job->name, "claims",
-                     claims ? json_of_claims(&job->claims) : NULL);
+    return json_pack("{ss so* ss*}", "name", job->name, "claims",
+                     claims ? json_of_claims(&job->claims) : NULL, "pod",
+                     *job->pod ? job->pod : NULL);
 }
 
 /* A report that lacked a GPU because memory ran out would understate its node, so none is sent. */
@@ -52,6 +54,7 @@ static bool read_node_gpu(const json_t *row, int jobs, struct node_gpu *gpu)
         .power_w = number_in(json_array_get(row, 4), 0, GPU_MAX_W),
         .at_limit = json_is_true(json_array_get(row, 5)),
         .stuck = json_is_true(json_array_get(row, 6)),
+        .mean_w = max_int(watts_in(row, 7), 0),
     };
     return gpu->job >= -1 && gpu->ceiling_w >= 0 && gpu->top_w >= gpu->least_w &&
            gpu->least_w >= !gpu->stuck;
@@ -63,6 +66,8 @@ static bool read_node_job(const json_t *fields, struct node_job *job)
 
     TEXT_COPY(job->name, name ? name : "");
     text_make_printable(job->name);
+    TEXT_COPY(job->pod, text_at(fields, "pod"));
+    text_make_printable(job->pod);
     read_claims(json_object_get(fields, "claims"), &job->claims);
     return *job->name;
 }

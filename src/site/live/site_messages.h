@@ -4,6 +4,7 @@
  *   report.NODE   from a daemon, each second and as soon as it has acted on a change
  *   grant.NODE    from the leading coordinator, for each report and whenever its limits change
  *   status        a status as in requests.h, which the leader or an observer answers
+ *   history.>     from coordinators to JetStream, as in history_stream.h
  */
 #pragma once
 
@@ -12,6 +13,7 @@
 #define TOPIC_REPORT "report"
 #define TOPIC_GRANT "grant"
 #define TOPIC_STATUS "status"
+#define TOPIC_HISTORY "history"
 
 json_t *message_report(const struct node_report *report);
 bool read_report(const json_t *message, struct node_report *report);

@@ -7,17 +7,30 @@
 
 enum { JOBS_LISTED = 500, NODES_LISTED = 200, LIMITS_LISTED = 200 };
 
-static json_t *json_of_compliance(const struct compliance *compliance)
+json_t *json_of_compliance(const struct compliance *compliance)
 {
-    bool any = compliance->windows > 0;
+    const struct load_totals *totals = &compliance->totals;
 
-    return json_pack("{sI sI so so sf sf}",                                                    //
-                     "window_count", (json_int_t)compliance->windows,                          //
-                     "windows_over", (json_int_t)compliance->windows_over,                     //
-                     "worst_excess_w", number_or_null(any ? compliance->worst_excess_w : NAN), //
-                     "peak_w", number_or_null(any ? compliance->peak_w : NAN),                 //
-                     "unsecured_s", compliance->unsecured_s,                                   //
-                     "worst_shortfall_w", compliance->worst_shortfall_w);
+    return json_pack("{ss sI sI sI sI so sf so sf sf sf sf sf sf sf sf ss? so sf}", //
+                     "verdict", verdict_name(compliance_verdict(compliance)),       //
+                     "window_count", (json_int_t)compliance->windows,               //
+                     "windows_missed", (json_int_t)compliance->windows_missed,      //
+                     "windows_unknown", (json_int_t)compliance->windows_unknown,    //
+                     "windows_over", (json_int_t)compliance->windows_over,          //
+                     "worst_excess_w", number_or_null(compliance->worst_excess_w),  //
+                     "missed_by_w", compliance->missed_by_w,                        //
+                     "peak_w", number_or_null(compliance->peak_w),                  //
+                     "unsecured_s", compliance->unsecured_s,                        //
+                     "worst_shortfall_w", compliance->worst_shortfall_w,            //
+                     "measured_s", totals->measured_s,                              //
+                     "bounded_s", totals->bounded_s,                                //
+                     "unknown_s", totals->unknown_s,                                //
+                     "energy_j", totals->measured_j,                                //
+                     "unmeasured_j", totals->unmeasured_j,                          //
+                     "other_j", totals->other_j,                                    //
+                     "other_load", other_load_name(totals),                         //
+                     "meter_w", number_or_null(totals->meter_j / totals->meter_s),  //
+                     "meter_s", totals->meter_s);
 }
 
 static json_t *json_of_events(const struct compliance_log *log)
@@ -41,14 +54,15 @@ static json_t *json_of_history(const struct compliance_log *log)
 
     for (const struct site_sample *sample = log->samples; sample < log->samples + log->sample_count;
          sample++)
-        rows = json_append(rows, json_pack("{sf sf sf sf}", "timestamp", sample->at_s, "target_w",
-                                           round(sample->target_w), "committed_w",
-                                           sample->committed_w, "measured_w", sample->measured_w));
+        rows = json_append(rows, json_pack("{sf sf sf sf so}", "timestamp", sample->at_s,
+                                           "target_w", round(sample->target_w), "committed_w",
+                                           sample->committed_w, "measured_w", sample->measured_w,
+                                           "meter_w", number_or_null(sample->meter_w)));
     return rows;
 }
 
-static json_t *json_of_throughput_loss(const char *name, int gpus, bool assumed,
-                                       struct throughput_loss loss)
+json_t *json_of_throughput_loss(const char *name, int gpus, bool assumed,
+                                struct throughput_loss loss)
 {
     return json_pack("{ss si ss sf sf sf sf}", "job", name, "gpus", gpus, "curve",
                      assumed ? "assumed" : "own", "seen_s", loss.seen_s, "lost_s", loss.lost_s,
@@ -153,12 +167,46 @@ static json_t *json_of_limits(const struct coordinator *coordinator)
     return rows;
 }
 
-static bool is_simulated(const struct coordinator *coordinator)
+static json_t *json_of_meters(const struct coordinator *coordinator)
 {
-    for (int node = 0; node < coordinator->site->names.count; node++)
-        if (coordinator->states[node].report.simulated)
-            return true;
-    return false;
+    static const char *const states[] = {[METER_UNPROVEN] = "unproven",
+                                         [METER_SOUND] = "sound",
+                                         [METER_STALE] = "stale",
+                                         [METER_FEWER_PARTS] = "fewer-series",
+                                         [METER_MORE_PARTS] = "more-series",
+                                         [METER_TOO_LOW] = "too-low",
+                                         [METER_TOO_HIGH] = "too-high"};
+    const struct other_loads *others = &coordinator->others;
+    json_t *rows = json_array();
+
+    for (int i = 0; i < min_int(coordinator->site->limit_count, LIMITS_LISTED); i++) {
+        const struct site_meter *meter = &others->meters[i];
+
+        if (meter->health != METER_ABSENT)
+            rows = json_append(
+                rows,
+                json_pack("{ss ss so sf sf sf}",                     //
+                          "name", coordinator->site->limits[i].name, //
+                          "state", states[meter->health],            //
+                          "reading_w",
+                          number_or_null(meter->latest.parts ? meter->latest.power_w : NAN), //
+                          "stated_w", others->loads[i].stated_w,                             //
+                          "other_w", others->measured_w[i],                                  //
+                          "counted_w", others->counted_w[i]));
+    }
+    return rows;
+}
+
+static json_t *json_of_risks(const struct pause_plan *plan)
+{
+    json_t *rows = json_array();
+
+    for (const struct event_risk *it = plan->risks; it < plan->risks + plan->risk_count; it++)
+        rows = json_append(rows,
+                           json_pack("{sf so sf sf sf}", "start_s", it->event.start_s, "end_s",
+                                     number_or_null(it->event.end_s), "limit_w", it->event.limit_w,
+                                     "shortfall_w", it->shortfall_w, "late_s", it->late_s));
+    return rows;
 }
 
 json_t *json_of_site(const char *name, const struct coordinator *coordinator,
@@ -170,28 +218,32 @@ json_t *json_of_site(const char *name, const struct coordinator *coordinator,
     json_t *jobs = json_of_jobs(coordinator, &job_count);
     json_t *troubles = json_of_troubles(coordinator, now_s, &trouble_count);
 
-    return json_pack("{si ss ss ss sI sf sf sf sf sf sf sf sb sf so so so si so si si so so}", //
-                     "version", RESULT_VERSION,                                                //
-                     "basis", basis_name(is_simulated(coordinator)),                           //
-                     "site", name,                                                             //
-                     "role", roles[coordinator->role],                                         //
-                     "revision", (json_int_t)coordinator->revision,                            //
-                     "budget_w", coordinator->site->limits[SITE].power_w,                      //
-                     "target_w", latest->target_w,                                             //
-                     "committed_w", latest->committed_w,                                       //
-                     "measured_w", latest->measured_w,                                         //
-                     "unmeasured_w", latest->unmeasured_w,                                     //
-                     "beyond_limits_w", coordinator->pauses.beyond_limits_w,                   //
-                     "shortfall_w", latest->shortfall_w,                                       //
-                     "floors_broken", coordinator->broke_floors,                               //
-                     "window_s", log->window_s,                                                //
-                     "compliance", json_of_compliance(&log->whole),                            //
-                     "events", json_of_events(log),                                            //
-                     "limits", json_of_limits(coordinator),                                    //
-                     "job_count", job_count,                                                   //
-                     "jobs", jobs,                                                             //
-                     "nodes", coordinator->site->names.count,                                  //
-                     "trouble_count", trouble_count,                                           //
-                     "troubles", troubles,                                                     //
-                     "history", json_of_history(log));
+    return json_pack(
+        "{si ss ss ss sI sf sf sf sf sf sf sf sb sf so so so ss so so si so si si so so}", //
+        "version", RESULT_VERSION,                                                         //
+        "basis", basis_name(coordinator_is_simulated(coordinator)),                        //
+        "site", name,                                                                      //
+        "role", roles[coordinator->role],                                                  //
+        "revision", (json_int_t)coordinator->revision,                                     //
+        "budget_w", coordinator->site->limits[SITE].power_w,                               //
+        "target_w", latest->target_w,                                                      //
+        "committed_w", latest->committed_w,                                                //
+        "measured_w", latest->measured_w,                                                  //
+        "unmeasured_w", latest->unmeasured_w,                                              //
+        "beyond_limits_w", coordinator->pauses.beyond_limits_w,                            //
+        "shortfall_w", latest->shortfall_w,                                                //
+        "floors_broken", coordinator->broke_floors,                                        //
+        "window_s", log->window_s,                                                         //
+        "compliance", json_of_compliance(&log->whole),                                     //
+        "events", json_of_events(log),                                                     //
+        "risks", json_of_risks(&coordinator->pauses),                                      //
+        "other_load", latest->other_is_metered ? "metered" : "configured",                 //
+        "meters", json_of_meters(coordinator),                                             //
+        "limits", json_of_limits(coordinator),                                             //
+        "job_count", job_count,                                                            //
+        "jobs", jobs,                                                                      //
+        "nodes", coordinator->site->names.count,                                           //
+        "trouble_count", trouble_count,                                                    //
+        "troubles", troubles,                                                              //
+        "history", json_of_history(log));
 }

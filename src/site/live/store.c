@@ -16,17 +16,35 @@ void store_close(struct store *store)
     *store = (struct store){store->broker, .timeout_s = store->timeout_s};
 }
 
+const char *store_explain(natsStatus status)
+{
+    return status == NATS_NO_RESPONDERS ? "it is not enabled, or has no leader"
+           : status == NATS_MAX_PAYLOAD ? "it is too large (raise the max_payload of NATS)"
+           : status == NATS_ERR         ? "it was refused"
+                                        : natsStatus_GetText(status);
+}
+
 /* The bucket may have been removed, so it is looked up again after any failure. */
 static bool succeeded(struct store *store, natsStatus status, struct error *error)
 {
     if (status == NATS_OK)
         return true;
     store_close(store);
-    return fail(error, "cannot reach the leader record in JetStream: %s",
-                status == NATS_NO_RESPONDERS ? "it is not enabled, or has no leader"
-                : status == NATS_MAX_PAYLOAD ? "it is too large (raise the max_payload of NATS)"
-                : status == NATS_ERR         ? "it was refused"
-                                             : natsStatus_GetText(status));
+    return fail(error, "cannot reach the leader record in JetStream: %s", store_explain(status));
+}
+
+bool store_connect(struct store *store, struct error *error)
+{
+    jsOptions options;
+
+    if (!broker_check(store->broker, error))
+        return false;
+    jsOptions_Init(&options);
+    options.Wait = llround(1e3 * store->timeout_s);
+    return store->stream ||
+           succeeded(store,
+                     natsConnection_JetStream(&store->stream, store->broker->connection, &options),
+                     error);
 }
 
 /* Trying is the only way to learn how many servers can hold a replica. */
@@ -45,20 +63,14 @@ static natsStatus make_bucket(struct store *store, const char *name)
 static bool open_bucket(struct store *store, struct error *error)
 {
     char name[SUBJECT_SIZE];
-    jsOptions options;
 
-    if (!broker_check(store->broker, error))
+    if (!store_connect(store, error))
         return false;
     if (store->bucket)
         return true;
     text_format(name, sizeof name, BUCKET, store->broker->options.site);
-    jsOptions_Init(&options);
-    options.Wait = llround(1e3 * store->timeout_s);
 
-    natsStatus status =
-        natsConnection_JetStream(&store->stream, store->broker->connection, &options);
-    if (status == NATS_OK)
-        status = js_KeyValue(&store->bucket, store->stream, name);
+    natsStatus status = js_KeyValue(&store->bucket, store->stream, name);
     return succeeded(store, status == NATS_NOT_FOUND ? make_bucket(store, name) : status, error);
 }
 
@@ -98,16 +110,32 @@ bool store_put(struct store *store, const char *key, json_t *json, long *revisio
     return ok;
 }
 
+static natsStatus describe_bucket(struct store *store, jsStreamInfo **info)
+{
+    char name[SUBJECT_SIZE];
+
+    text_format(name, sizeof name, "KV_" BUCKET, store->broker->options.site);
+    return js_GetStreamInfo(info, store->stream, name, NULL, NULL);
+}
+
+int store_count_replicas(struct store *store, struct error *error)
+{
+    jsStreamInfo *info = NULL;
+    int replicas = 0;
+
+    if (open_bucket(store, error) && succeeded(store, describe_bucket(store, &info), error))
+        replicas = (int)info->Config->Replicas;
+    jsStreamInfo_Destroy(info);
+    return replicas;
+}
+
 /* JetStream refuses more replicas than it has servers running, and never adds any by itself. */
 int store_replicate(struct store *store)
 {
-    char name[SUBJECT_SIZE];
     jsStreamInfo *info = NULL;
     natsStatus status = NATS_ERR;
 
-    text_format(name, sizeof name, "KV_" BUCKET, store->broker->options.site);
-    if (!store->bucket || store->replicated ||
-        js_GetStreamInfo(&info, store->stream, name, NULL, NULL) != NATS_OK)
+    if (!store->bucket || store->replicated || describe_bucket(store, &info) != NATS_OK)
         return 0;
 
     bool is_cluster = info->Cluster && info->Cluster->Name && *info->Cluster->Name;
