@@ -81,8 +81,8 @@ void ws_pass_end(ws_job *job, void *stream);
 
 /*
  * Offers a budget one more place to pause, within long work that has no passes, such as an
- * evaluation or generation. Ranks pause there only if all make the same calls. It does nothing
- * else.
+ * evaluation or generation. Ranks pause there only if all make the same calls. A call during a
+ * graph capture also stops any filler load, until the next call or mark outside one.
  */
 void ws_pause_point(ws_job *job, void *stream);
 
@@ -98,7 +98,7 @@ void ws_microbatch_size(ws_job *job, int microbatch, double tokens, double seque
 /*
  * Gives the GPU back. Takes two seconds at most, whatever the driver and the other ranks do. No
  * call of `all_gather` starts afterwards, but one that a missing rank holds up may still be under
- * way.
+ * way. Under `run --filler` it first waits, for a minute at most, until power has fallen.
  */
 void ws_job_close(ws_job *job);
 

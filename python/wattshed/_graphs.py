@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any
 
 import torch
 
 from . import _setup
 from ._compiler import uncompiled
+from ._job import Job
 from ._loop import Loop
 from ._marking import StepMarker, wrap_all
 
 
 def _optimizers_in(graph: Any) -> list[Any]:
     return getattr(graph, "_wattshed_optimizers", [])
+
+
+def _tell_filler() -> None:
+    """No mark is made during a capture, so a filler would not see that it must stop."""
+    if os.environ.get("WATTSHED_FILLER") and Job._newest is not None:
+        Job._newest.pause_point()
 
 
 class Graphs:
@@ -46,6 +54,7 @@ class Graphs:
         def begin_capture(*args: Any, **kwargs: Any) -> None:
             begin(*args, **kwargs)
             StepMarker.capturing = True
+            _tell_filler()
 
         @uncompiled
         @functools.wraps(end)
@@ -53,6 +62,7 @@ class Graphs:
             StepMarker.capturing = False
             args[0]._wattshed_optimizers, self._captured = self._captured, []
             end(*args, **kwargs)
+            _tell_filler()
             self._loop.guarded(_setup.note_cuda_graph)
 
         wrap_all(self._loop, (graph, "replay", self.before_replay, self.after_replay))

@@ -22,8 +22,9 @@ def warn_disabled(feature: str, error: Exception) -> None:
 class Job:
     """Marks one process's steps and passes in its CUDA stream.
 
-    Outside `wattshed run` and `measure` it does nothing. No method waits, unless the job is paused,
-    and none raises because of an error in the GPU or in Wattshed.
+    Outside `wattshed run` and `measure` it does nothing. No method waits, unless the job is paused
+    or a filler is lowering its power, and none raises because of an error in the GPU or in
+    Wattshed.
 
     `workload` is any text that changes with the model and its shapes. `device` is a torch device,
     by default the current one. A process has one job at a time, so a new one closes the last.

@@ -211,15 +211,25 @@ struct rolling total_rolling_mean(const struct total *total, double window_s, do
     return rolling;
 }
 
-static struct ramp total_ramp(const struct total *total, double over_s)
+struct ramp total_ramp(const struct total *total, double over_s, double mean_s)
 {
     struct ramp ramp = {over_s, NAN, NAN, NAN, NAN};
     long apart = lround(clamp(over_s / total->bin_s, 1, 1e15));
+    long width = lround(clamp(mean_s / total->bin_s, 1, 1e15));
 
-    for (const struct span *span = total->spans; span < total->spans + total->span_count; span++)
-        for (long bin = 0; bin + apart < span->bins; bin++) {
-            double change_w = span->power_w[bin + apart] - span->power_w[bin];
+    for (const struct span *span = total->spans; span < total->spans + total->span_count; span++) {
+        double sum_w = 0;
 
+        for (long end = 0; end + apart < span->bins; end++) {
+            long bin = end + 1 - width;
+
+            if (bin > 0)
+                sum_w -= span->power_w[bin - 1 + apart] - span->power_w[bin - 1];
+            sum_w += span->power_w[end + apart] - span->power_w[end];
+            if (bin < 0)
+                continue;
+
+            double change_w = sum_w / (double)width;
             if (!(change_w <= ramp.rise_w)) {
                 ramp.rise_w = greater(change_w, 0);
                 ramp.rise_at_s = span->at_s + (double)bin * total->bin_s;
@@ -229,6 +239,7 @@ static struct ramp total_ramp(const struct total *total, double over_s)
                 ramp.fall_at_s = span->at_s + (double)bin * total->bin_s;
             }
         }
+    }
     return ramp;
 }
 
@@ -287,7 +298,7 @@ static void find_ramps(struct power_stats *stats)
         if (!power_stats_resolve(stats, ramp_times_s[i]) && !last)
             continue;
         struct ramp ramp =
-            total_ramp(&stats->total, greater(ramp_times_s[i], last ? stats->resolution_s : 0));
+            total_ramp(&stats->total, greater(ramp_times_s[i], last ? stats->resolution_s : 0), 0);
         if (!isnan(ramp.rise_w))
             stats->ramps[stats->ramp_count++] = ramp;
     }

@@ -37,6 +37,9 @@ struct ramp {
     double fall_w, fall_at_s;
 };
 
+/* Each moment is the mean over `mean_s`, which may be 0. */
+struct ramp total_ramp(const struct total *total, double over_s, double mean_s);
+
 enum { STATS_WINDOWS_MAX = 16, RAMPS_MAX = 3, MOST_PUE = 10 };
 enum percentile { P5, MEDIAN, P95, P99, PERCENTILES };
 

@@ -9,6 +9,7 @@
 #define ENV_SIMULATION "WATTSHED_SIMULATION"   /* the file of the simulated GPUs */
 #define ENV_SESSION "WATTSHED_SESSION"         /* the socket of the session that launched a job */
 #define ENV_STEER "WATTSHED_STEER"             /* set if that session may cut batches into waves */
+#define ENV_FILLER "WATTSHED_FILLER"           /* set if it may ask ranks for a filler load */
 #define ENV_NO_CONTROL "WATTSHED_NO_CONTROL"   /* why that session cannot change clocks */
 #define ENV_SOCKET "WATTSHED_SOCKET"           /* the daemon's socket */
 #define ENV_RUNTIME_DIR "WATTSHED_RUNTIME_DIR" /* sockets and journal */

@@ -28,6 +28,7 @@
     X(CU_STREAM_CAPTURE_MODE_GLOBAL, 0) \
     X(CU_STREAM_CAPTURE_MODE_RELAXED, 2) \
     X(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16) \
+    X(CU_STREAM_NON_BLOCKING, 1) \
     X(CU_EVENT_DEFAULT, 0)
 
 /* Each of these returns CUresult. */
@@ -54,6 +55,8 @@
 #define CUDA_LOAD_FUNCTIONS(X) \
     X(cuDeviceGetAttribute, int *, CUdevice_attribute, CUdevice) \
     X(cuDevicePrimaryCtxRetain, CUcontext *, CUdevice) \
+    X(cuCtxGetStreamPriorityRange, int *, int *) \
+    X(cuStreamCreateWithPriority, CUstream *, unsigned, int) \
     X(cuModuleLoadData, CUmodule *, const void *) \
     X(cuModuleGetFunction, CUfunction *, CUmodule, const char *) \
     X(cuMemAlloc_v2, CUdeviceptr *, size_t) \

@@ -1,6 +1,8 @@
 #include "gpu/energy_counter.h"
 
 #define IMPOSSIBLE_W 5000
+#define STEP_MEMORY 200 /* steps, over which their period is averaged */
+#define EARLY_STEP 0.4  /* of a period, by which a step may seem to come too soon */
 
 void energy_counter_init(struct energy_counter *counter, double period_s, double now_s)
 {
@@ -11,6 +13,28 @@ void energy_counter_init(struct energy_counter *counter, double period_s, double
         .latest = sample_empty(NAN),
         .power_valid_s = greater(SENSOR_STALE_S, 2 * period_s),
     };
+}
+
+/*
+ * A step is seen up to a sample late, but steps are evenly spaced. So one is taken to have come a
+ * whole number of periods after the one before, as far as the samples around it allow.
+ */
+static void time_step(struct energy_counter *counter, double now_s)
+{
+    double since_s = now_s - counter->changed_s, due_s = now_s;
+
+    if (counter->steps > 0) {
+        double steps =
+            greater(floor((now_s - counter->stepped_s) / counter->step_s + EARLY_STEP), 1);
+
+        due_s = counter->stepped_s + steps * counter->step_s;
+        since_s /= steps;
+    }
+    counter->stepped_s = fmin(fmax(due_s, counter->latest.at_s), now_s);
+    if (counter->has_total) { /* so `changed_s` is of a step, and not of the first sample */
+        counter->steps = lesser(counter->steps + 1, STEP_MEMORY);
+        counter->step_s += (since_s - counter->step_s) / counter->steps;
+    }
 }
 
 /*
@@ -34,6 +58,7 @@ static enum counter_state follow_value(struct energy_counter *counter,
         return sample->at_s - counter->unchanged_s >= SENSOR_STALE_S ? COUNTER_STUCK
                                                                      : COUNTER_UNCHANGED;
     }
+    time_step(counter, sample->at_s);
     counter->value_j = sample->counter_j;
     counter->changed_s = sample->at_s;
     counter->unchanged_s = NAN;

@@ -52,6 +52,8 @@ struct energy_counter {
 
     double value_j, changed_s; /* the latest value of the GPU's counter, and when it appeared */
     double unchanged_s;        /* the first sample that found that value again, or NAN */
+    double stepped_s;          /* when the GPU is estimated to have counted it */
+    double step_s, steps;      /* the mean time between its steps, and of how many */
     struct gpu_sample latest;
     double power_valid_s; /* for how long a power reading may be integrated */
 };

@@ -13,7 +13,9 @@ enum {
     FIRST_ROUNDS = 16,
     ROUNDS_MAX = 1 << 24,
     GROWTH_MAX = 16,
+    HITS = 2,
     TRIES_MAX = 40,
+    FILL_QUEUE = 3,
     QUEUE_MIN = 4,
     QUEUE_MAX = 200, /* with their events, well under what a host may run ahead */
 };
@@ -28,37 +30,58 @@ static bool check(const char *function, CUresult code, struct error *error)
          ? check(#function, (load)->timer.cuda.function(__VA_ARGS__), error) \
          : fail(error, "the CUDA driver lacks %s", #function))
 
-bool load_open(struct load *load, struct error *error)
+/* Loads the kernels into this thread's context, with a buffer of so many cells. */
+static bool load_kernels(struct load *load, CUdevice device, unsigned cells, struct error *error)
 {
     struct load_kernel *kernels = load->kernels;
     int multiprocessors = 0;
-    CUcontext context;
     CUmodule module;
-    CUdevice device;
 
-    bool opened = event_timer_open(&load->timer, error) && CALL(load, error, cuInit, 0) &&
-                  CALL(load, error, cuDeviceGet, &device, 0) &&
-                  CALL(load, error, cuDeviceGetAttribute, &multiprocessors,
+    bool loaded = CALL(load, error, cuDeviceGetAttribute, &multiprocessors,
                        CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device) &&
-                  CALL(load, error, cuDevicePrimaryCtxRetain, &context, device) &&
-                  CALL(load, error, cuCtxSetCurrent, context) &&
                   CALL(load, error, cuModuleLoadData, &module, load_ptx) &&
                   CALL(load, error, cuModuleGetFunction, &kernels[LOAD_ARITHMETIC].function, module,
                        "arithmetic") &&
                   CALL(load, error, cuModuleGetFunction, &kernels[LOAD_TRAFFIC].function, module,
                        "traffic") &&
-                  CALL(load, error, cuMemAlloc_v2, &load->buffer, (size_t)CELLS * CELL_BYTES);
+                  CALL(load, error, cuMemAlloc_v2, &load->buffer, (size_t)cells * CELL_BYTES);
 
-    load->blocks = (unsigned)multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
+    load->cells = cells;
+    load->multiprocessors = (unsigned)multiprocessors;
+    load->blocks = load->multiprocessors * BLOCKS_PER_MULTIPROCESSOR;
     kernels[LOAD_ARITHMETIC].rounds = kernels[LOAD_TRAFFIC].rounds = FIRST_ROUNDS;
-    return opened;
+    return loaded;
+}
+
+bool load_open(struct load *load, struct error *error)
+{
+    CUcontext context;
+    CUdevice device;
+
+    return event_timer_open(&load->timer, error) && CALL(load, error, cuInit, 0) &&
+           CALL(load, error, cuDeviceGet, &device, 0) &&
+           CALL(load, error, cuDevicePrimaryCtxRetain, &context, device) &&
+           CALL(load, error, cuCtxSetCurrent, context) && load_kernels(load, device, CELLS, error);
+}
+
+bool load_join(struct load *load, struct error *error)
+{
+    int lowest, highest;
+    CUdevice device;
+
+    load->fills = true;
+    return event_timer_open(&load->timer, error) && CALL(load, error, cuCtxGetDevice, &device) &&
+           CALL(load, error, cuCtxGetStreamPriorityRange, &lowest, &highest) &&
+           CALL(load, error, cuStreamCreateWithPriority, &load->stream, CU_STREAM_NON_BLOCKING,
+                lowest) &&
+           load_kernels(load, device, 1, error);
 }
 
 /* The first kind whose kernel is yet to be sized, or LOAD_NONE. */
 static enum load_kind find_unsized(const struct load *load)
 {
     for (enum load_kind kind = LOAD_ARITHMETIC; kind < LOAD_KINDS; kind++)
-        if (load->kernels[kind].hits < 2 && load->kernels[kind].tries < TRIES_MAX)
+        if (load->kernels[kind].hits < HITS && load->kernels[kind].tries < TRIES_MAX)
             return kind;
     return LOAD_NONE;
 }
@@ -68,35 +91,46 @@ bool load_is_sized(const struct load *load)
     return find_unsized(load) == LOAD_NONE;
 }
 
-static void resize(struct load_kernel *kernel)
+/* Takes the `rounds` of the kernel that has just been timed. */
+static void resize(struct load_kernel *kernel, unsigned rounds)
 {
     double growth = LOAD_KERNEL_S / greater(kernel->seconds, LOAD_KERNEL_S / GROWTH_MAX);
 
-    kernel->tries++;
-    kernel->hits = fabs(growth - 1) < SIZE_TOLERANCE ? kernel->hits + 1 : 0;
-    kernel->rounds = (unsigned)clamp(kernel->rounds * growth, 1, ROUNDS_MAX);
+    kernel->tries += kernel->tries < TRIES_MAX;
+    kernel->hits = fabs(growth - 1) < SIZE_TOLERANCE ? min_int(kernel->hits + 1, HITS) : 0;
+    kernel->rounds = (unsigned)clamp(rounds * growth, 1, ROUNDS_MAX);
 }
 
 /* Launches a kernel, unless `kind` is none, and an event after it. */
 static bool enqueue(struct load *load, enum load_kind kind, struct error *error)
 {
     struct load_kernel *kernel = &load->kernels[kind];
-    unsigned mask = CELLS - 1;
+    unsigned mask = load->cells - 1;
     void *arguments[] = {&load->buffer, &kernel->rounds, &mask};
 
     if (kind != LOAD_NONE && !CALL(load, error, cuLaunchKernel, kernel->function, load->blocks, 1,
-                                   1, BLOCK_THREADS, 1, 1, 0, NULL, arguments, NULL))
+                                   1, BLOCK_THREADS, 1, 1, 0, load->stream, arguments, NULL))
         return false;
-    int slot = event_timer_reserve(&load->timer, NULL);
-    if (slot < 0 || !event_timer_record(&load->timer, NULL))
+    int slot = event_timer_reserve(&load->timer, load->stream);
+    if (slot < 0 || !event_timer_record(&load->timer, load->stream))
         return fail(error, "an event failed with CUDA error %u", (unsigned)load->timer.failure);
     load->kinds[slot] = kind;
+    load->rounds[slot] = kernel->rounds;
     return true;
 }
 
 static double count_waiting(const struct load *load)
 {
     return (double)(load->timer.recorded - load->timer.completed);
+}
+
+/* On an idle GPU, the time before the first kernel is not the kernel's. */
+static bool top_up(struct load *load, enum load_kind kind, double depth, struct error *error)
+{
+    while (count_waiting(load) < depth)
+        if (!enqueue(load, count_waiting(load) > 0 ? kind : LOAD_NONE, error))
+            return false;
+    return true;
 }
 
 bool load_feed(struct load *load, enum load_kind kind, struct error *error)
@@ -108,11 +142,14 @@ bool load_feed(struct load *load, enum load_kind kind, struct error *error)
     if (unsized != LOAD_NONE)
         return count_waiting(load) > 0 ||
                (enqueue(load, LOAD_NONE, error) && enqueue(load, unsized, error));
-    /* On an idle GPU, the time before the first kernel is not the kernel's. */
-    while (kind != LOAD_NONE && count_waiting(load) < depth)
-        if (!enqueue(load, count_waiting(load) > 0 ? kind : LOAD_NONE, error))
-            return false;
-    return true;
+    return kind == LOAD_NONE || top_up(load, kind, depth, error);
+}
+
+/* One block keeps a multiprocessor's arithmetic busy, and leaves room on it for a job's blocks. */
+bool load_fill(struct load *load, double share, struct error *error)
+{
+    load->blocks = (unsigned)ceil(share * load->multiprocessors);
+    return top_up(load, LOAD_ARITHMETIC, FILL_QUEUE, error);
 }
 
 enum timer_status load_take(struct load *load, struct kernel_time *kernel, struct error *error)
@@ -125,10 +162,13 @@ enum timer_status load_take(struct load *load, struct kernel_time *kernel, struc
         kernel->kind = load->kinds[slot];
         kernel->ended_s = load->timer_s += kernel->seconds;
         load->kernels[kernel->kind].seconds = kernel->seconds;
-        if (load_is_sized(load))
+        bool is_sized = load_is_sized(load);
+
+        /* A job's clocks keep changing, and a filler's kernels must stay short. */
+        if (kernel->kind != LOAD_NONE && (!is_sized || load->fills))
+            resize(&load->kernels[kernel->kind], load->rounds[slot]);
+        if (is_sized || load->fills)
             break;
-        if (kernel->kind != LOAD_NONE)
-            resize(&load->kernels[kernel->kind]);
     }
     return status;
 }

@@ -30,9 +30,13 @@ struct load_kernel {
 struct load {
     struct event_timer timer;
     enum load_kind kinds[EVENT_TIMER_SLOTS]; /* of what each event ends */
+    unsigned rounds[EVENT_TIMER_SLOTS];
     struct load_kernel kernels[LOAD_KINDS];
     CUdeviceptr buffer;
-    unsigned blocks;
+    unsigned cells; /* in that */
+    CUstream stream;
+    unsigned multiprocessors, blocks;
+    bool fills; /* it shares the GPU with a job */
     double timer_s;
 };
 
@@ -43,6 +47,17 @@ extern const char load_ptx[];
  * process of its own, and make the other calls from the same thread.
  */
 bool load_open(struct load *load, struct error *error);
+
+/*
+ * Opens a zeroed load in this thread's context, which is a job's, on a stream of the lowest
+ * priority that never waits for the job's. Its kernel, its stream and 16 bytes stay until the
+ * context ends, since to free them would wait for the GPU. One other thread may make the other
+ * calls, once it has that context and a relaxed capture mode.
+ */
+bool load_join(struct load *load, struct error *error);
+
+/* For such a load: keeps a share of the multiprocessors at arithmetic for the next few kernels. */
+bool load_fill(struct load *load, double share, struct error *error);
 
 /* Keeps the GPU supplied, without waiting for it. Kernels are sized first, whatever `kind` is. */
 bool load_feed(struct load *load, enum load_kind kind, struct error *error);

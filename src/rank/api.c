@@ -26,6 +26,8 @@ enum { JOIN_S = 2 };
 
 #define ARRIVALS_POLL_S 0.005
 #define SIGNAL_DELAY_S 0.5
+#define FALL_POLL_S 0.05
+#define LONGEST_FALL_S 60
 
 _Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKWARD &&
                    (int)WS_PASS_BACKWARD_INPUT == BACKWARD_INPUT &&
@@ -40,6 +42,7 @@ struct ws_job {
     struct relay relay;
     struct arrivals *arrivals;
     struct pause_table *pauses;
+    struct filler_table *filler;
     ws_all_gather *all_gather; /* NULL without a relay */
     void *all_gather_context;
     bool routed; /* the main session may not be this rank's own */
@@ -210,6 +213,7 @@ static void start_rank(ws_job *job, const ws_job_config *config, const char *tro
         .daemon = channel_link(&job->daemon),
         .arrivals = job->arrivals,
         .pauses = job->pauses && job->pauses->version == PAUSE_TABLE_VERSION ? job->pauses : NULL,
+        .filler = job->filler && job->filler->version == FILLER_TABLE_VERSION ? job->filler : NULL,
     };
 
     rank_open(&job->rank, &options, clock_now_s());
@@ -276,6 +280,8 @@ ws_job *ws_job_open(const ws_job_config *config)
     if (connected) {
         job->pauses = shared_file_map(environment(ENV_SESSION), PAUSE_TABLE_SUFFIX,
                                       sizeof *job->pauses, false);
+        job->filler = shared_file_map(environment(ENV_SESSION), FILLER_TABLE_SUFFIX,
+                                      sizeof *job->filler, false);
         start_rank(job, &own, trouble.text);
     }
     if (gathers)
@@ -320,6 +326,8 @@ void ws_pause_point(ws_job *job, void *stream)
 {
     if (job && gate_has_budget(&job->rank.gate))
         mark(job, MARK_PAUSE_POINT, (struct op){0}, stream);
+    else if (job && !job->forked)
+        rank_check_capture(&job->rank, stream);
 }
 
 void ws_pass_begin(ws_job *job, void *stream, ws_pass kind, int stage, int microbatch)
@@ -338,10 +346,23 @@ void ws_microbatch_size(ws_job *job, int microbatch, double tokens, double seque
         rank_announce(&job->rank, microbatch, (struct batch_size){tokens, sequences});
 }
 
+/* The filler ends with the job's context, so the last fall must come first. A signal cuts it short.
+ */
+static void await_fall(const struct rank *rank)
+{
+    const struct timespec period = clock_timespec(FALL_POLL_S);
+    double idle_s = clock_now_s();
+
+    while (filler_is_needed(&rank->filler, idle_s, clock_now_s()) &&
+           clock_now_s() < idle_s + LONGEST_FALL_S && nanosleep(&period, NULL) == 0)
+        continue;
+}
+
 void ws_job_close(ws_job *job)
 {
     if (!job || job->forked)
         return;
+    await_fall(&job->rank);
     job->closed_s = clock_now_s();
     double until_s = job->closed_s + JOIN_S;
 
@@ -354,6 +375,7 @@ void ws_job_close(ws_job *job)
         route_free(&job->route);
         arrivals_unmap(job->arrivals);
         shared_file_unmap(job->pauses, sizeof *job->pauses);
+        shared_file_unmap(job->filler, sizeof *job->filler);
         free(job);
     }
 }

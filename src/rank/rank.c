@@ -50,6 +50,8 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
         rank_give_up(rank, error.text);
     if (options->pauses && rank->marking)
         gate_join(&rank->gate, options->pauses, options->ranks, now_s);
+    if (options->filler && rank->marking)
+        filler_open(&rank->filler, options->filler);
 }
 
 static unsigned long count_launches(const struct rank *rank)
@@ -84,6 +86,7 @@ void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *strea
                                           begins_segment,
                                           count_launches(rank)};
     rank->lost_mark = slot < 0 || !event_timer_record(&rank->timer, stream);
+    filler_mark(&rank->filler, !rank->lost_mark);
 }
 
 /* A stream that takes no mark is capturing a graph, whose work does not run now, or has failed. */
@@ -97,6 +100,12 @@ double rank_wait_s(struct rank *rank, enum mark_kind kind, struct op op, void *s
         rank->gate.waiting = rank->marking && !rank->lost_mark;
     }
     return rank->gate.waiting ? wait_s : 0;
+}
+
+void rank_check_capture(struct rank *rank, void *stream)
+{
+    if (rank->marking && rank->filler.state == FILLER_READY)
+        filler_mark(&rank->filler, event_timer_reserve(&rank->timer, stream) >= 0);
 }
 
 void rank_announce(struct rank *rank, int microbatch, struct batch_size size)
@@ -517,6 +526,19 @@ static void poll_lease_client(struct rank *rank, double now_s)
     rank->ceiling.mhz = max_int(rank->ceiling.mhz, locked ? client->asked_mhz : INT_MAX);
 }
 
+/* This thread has the job's context only once it has collected a mark. */
+static void poll_filler(struct rank *rank, double now_s)
+{
+    char text[2 * MESSAGE_SIZE];
+    struct error error;
+
+    if (!rank->timing || !rank->timer.adopted || !rank->hello_sent ||
+        filler_poll(&rank->filler, rank->hello.gpu.uuid, rank->active_s, now_s, &error))
+        return;
+    text_format(text, sizeof text, FILLER_STOPPED "%s", error.text);
+    link_send(&rank->session, message_trouble(text));
+}
+
 double rank_poll(struct rank *rank, double now_s)
 {
     double since_s = rank->wait_timer.polled_s;
@@ -526,6 +548,7 @@ double rank_poll(struct rank *rank, double now_s)
     read_session(rank, now_s);
     if (rank->timing)
         follow_stream(rank, since_s, now_s);
+    poll_filler(rank, now_s);
     poll_lease_client(rank, now_s);
     gate_poll(&rank->gate, &rank->meter, rank->timing && rank->session.self, now_s);
     site_client_poll(&rank->site_client, &rank->gate, &rank->lease_client, &rank->session,
@@ -535,6 +558,7 @@ double rank_poll(struct rank *rank, double now_s)
 
     bool expecting = rank->timer.completed != rank->timer.recorded ||
                      (rank->in_pause && gate_has_budget(&rank->gate)) ||
+                     filler_is_needed(&rank->filler, rank->active_s, now_s) ||
                      now_s - rank->active_s < QUIET_AFTER_S;
     if (!rank->timing || !rank->session.self || !expecting)
         return QUIET_POLL_S;
@@ -555,6 +579,7 @@ void rank_close(struct rank *rank)
     gate_poll(&rank->gate, &rank->meter, false, rank->active_s);
     lease_client_release(&rank->lease_client);
     link_close(&rank->session);
+    filler_close(&rank->filler);
     event_timer_close(&rank->timer);
     trace_reporter_close(&rank->reporter);
     region_executor_close(&rank->executor);

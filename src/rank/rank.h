@@ -8,6 +8,7 @@
 
 #include "gpu/event_timer.h"
 #include "rank/balancer.h"
+#include "rank/filler.h"
 #include "rank/meter.h"
 #include "rank/region_executor.h"
 #include "rank/site_client.h"
@@ -55,6 +56,7 @@ struct rank {
     struct balancer balancer;
     struct meter meter;
     struct gate gate;
+    struct filler filler;
 
     /* The training thread's. */
     bool marking;
@@ -96,8 +98,9 @@ struct rank_options {
     const char *gpu_uuid; /* NULL without a GPU */
     const char *workload; /* may be NULL */
     struct link session, daemon;
-    struct arrivals *arrivals;  /* may be NULL */
-    struct pause_table *pauses; /* NULL unless pauses hold a budget */
+    struct arrivals *arrivals;   /* may be NULL */
+    struct pause_table *pauses;  /* NULL unless pauses hold a budget */
+    struct filler_table *filler; /* NULL unless a filler bounds the fall in power */
 };
 
 /* `rank` must be zeroed. It takes over the links. */
@@ -110,6 +113,9 @@ void rank_open(struct rank *rank, const struct rank_options *options, double now
 double rank_wait_s(struct rank *rank, enum mark_kind kind, struct op op, void *stream,
                    double now_s);
 void rank_mark(struct rank *rank, enum mark_kind kind, struct op op, void *stream);
+
+/* Tells any filler, without a mark, whether the training thread is capturing a graph. */
+void rank_check_capture(struct rank *rank, void *stream);
 
 /* Gives the size of a microbatch in the step that was marked last, from one thread at a time. */
 void rank_announce(struct rank *rank, int microbatch, struct batch_size size);

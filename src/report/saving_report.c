@@ -318,7 +318,11 @@ static void add_account(struct document *document, const json_t *summary)
                       steps_at(summary, "balancing"), plural(steps_at(summary, "balancing")));
     add_straggling(document, json_object_get(summary, "straggling"));
     if (site_held_back(site))
-        add_site_limits(document, json_object_get(summary, "budget") ? "limits" : "site", site);
+        add_site_limits(document,
+                        json_object_get(summary, "budget") || json_object_get(summary, "ramp")
+                            ? "limits"
+                            : "site",
+                        site);
     if (lost_s.value >= NOTABLE_LOSS_S)
         document_fact(document, "lost",
                       "%s more (predicted), in steps whose work changed without warning",

@@ -14,6 +14,7 @@
 #include "report/plan_report.h"
 #include "report/power_charts.h"
 #include "report/power_report.h"
+#include "report/ramp_report.h"
 #include "report/result_fields.h"
 #include "report/saving_report.h"
 #include "report/setup_findings.h"
@@ -60,6 +61,7 @@ static void add_answers(struct document *document, const struct summary *summary
                         "have made %.0f request%s, listed in " REQUESTS_FILE ".",
                         requests, plural(requests));
     describe_budget(document, summary->json);
+    describe_ramp(document, summary->json);
     describe_sweep(document, summary->json);
     if (!dry_run)
         describe_saving(document, summary->json);
@@ -236,7 +238,8 @@ static void add_result(json_t *json, json_t *result, struct tariff tariff)
         "gpu_model",  "steps",    "allowed_slowdown", "baseline",       "tuned",
         "saving",     "slowdown", "saved_j",          "saved_margin_j", "tuning",
         "straggling", "site",     "kernel_tuning",    "predicted",      "obstacle",
-        "budget",     "sweep",    "dry_run",          "balancing",      "gpus"};
+        "budget",     "sweep",    "dry_run",          "balancing",      "gpus",
+        "ramp"};
 
     json_object_set_new(json, "recorded_gpus", json_integer((long)count_at(json, "gpus")));
     for (int i = 0; i < COUNT_OF(keys); i++)
@@ -318,6 +321,8 @@ bool summary_of_folder(struct summary *summary, const char *folder,
               leave_power_out(summary, result, live_result, warnings, error);
     if (ok && result)
         add_result(summary->json, result, options.tariff);
+    if (ok)
+        ramp_add_comparison(summary->json, folder, warnings);
     json_decref(result);
     return ok && add_findings(summary, error) && add_footprint(summary, error);
 }

@@ -1,7 +1,6 @@
 #include "session/launch.h"
 
 #include <math.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "base/environment.h"
@@ -15,6 +14,7 @@
 #include "session/host_sensor.h"
 #include "session/install.h"
 #include "session/launcher.h"
+#include "session/lease_holder.h"
 #include "session/private_daemon.h"
 #include "session/progress_server.h"
 #include "session/rank_server.h"
@@ -24,9 +24,6 @@
 #define FIRST_READING_POLL_S 0.002
 #define LAST_READING_PATIENCE_S 1
 #define COUNTER_LAG_S 0.1
-#define RESTORE_PATIENCE_S 2
-#define REPLY_POLL_S 0.0002
-#define PROXY_IDLE_S 0.1
 #define SETTINGS_ACT_S 0.25
 
 enum { SETTING_ROUNDS = 3 }; /* for the leases, the limits, and clocks where those are refused */
@@ -49,12 +46,7 @@ struct live_session {
     struct error no_control;   /* why GPUs cannot be changed; or empty */
     struct error refusal;      /* why the job is not started; or empty */
     struct saving_notice notice;
-
-    /* Only while the session holds the leases. */
-    struct channel channels[VISIBLE_GPUS_MAX];
-    struct rank_server proxy;
-    pthread_t proxy_thread;
-    int proxy_stop; /* an event, or -1 without a thread */
+    struct lease_holder holder; /* in use only while the session holds the leases */
 };
 
 static void say_about(const struct live_session *launch, const char *subject, const char *text)
@@ -96,9 +88,17 @@ static bool needs_daemon(const struct session_options *options)
     return sweep ? levers_need_lease(sweep->wanted) : session_controls(options);
 }
 
-static bool has_budget(const struct session_options *options)
+/* Whether it holds a budget or a ramp. */
+static bool has_bound(const struct session_options *options)
 {
     return options->levers && !options->levers->sweep && !options->dry_run;
+}
+
+static const char *name_bound(const struct session_options *options)
+{
+    return !levers_hold_ramp(options->levers)     ? "budget"
+           : !levers_hold_budget(options->levers) ? "ramp"
+                                                  : "budget with its ramp";
 }
 
 static bool list_gpus(const struct live_session *launch, struct visible_gpus *gpus,
@@ -198,137 +198,61 @@ static bool can_read_more_gpus(const struct live_session *launch)
     return named > 0;
 }
 
-static bool lease_gpus(struct live_session *launch, struct error *error)
-{
-    const struct recorder *recorder = &launch->session.recorder;
-    struct lease_group *leases = &launch->session.leases;
-
-    for (int gpu = 0; gpu < recorder->gpu_count; gpu++) {
-        struct sensor_status status = sensor_status(recorder->gpus[gpu].sensor);
-        if (status.state == SENSOR_SPARE)
-            continue;
-        if (status.state != SENSOR_RUNNING)
-            return fail(error, "GPU %s cannot be read", recorder->gpus[gpu].sensor->name);
-        if (leases->dry_run) {
-            lease_group_add_dry(leases, status.uuid, status.range);
-            continue;
-        }
-
-        struct link daemon = channel_dial(&launch->channels[leases->count],
-                                          launch->daemon_socket.text, DAEMON_MESSAGE_LIMIT, error);
-        if (!daemon.self)
-            return false;
-        lease_group_add(leases, daemon, status.uuid, clock_now_s());
-    }
-    return true;
-}
-
-static void await_daemon(struct lease_group *leases, double patience_s)
-{
-    double until_s = clock_now_s() + patience_s;
-
-    while (lease_group_poll(leases, clock_now_s()) && clock_now_s() < until_s)
-        clock_sleep(REPLY_POLL_S);
-}
-
-/* Waves need no GPU, and a sidecar's job has started already. */
+/* Waves hold a budget without any GPU setting, and a sidecar's job has started already. */
 static bool needs_control(const struct live_session *launch)
 {
     const struct session_options *options = &launch->session.options;
 
-    return has_budget(options) && !session_steers(options) && !launch->options->sidecar;
+    return has_bound(options) && !launch->options->sidecar &&
+           (!session_steers(options) || levers_hold_ramp(options->levers));
 }
 
-/* A budget is in force before the job starts. */
+/* A budget or a ramp is in force before the job starts. */
 static void hold_leases(struct live_session *launch)
 {
     struct session *session = &launch->session;
 
     if ((session->options.dry_run || *launch->daemon_socket.text) &&
-        !lease_gpus(launch, &launch->no_control))
+        !lease_holder_request(&launch->holder, &launch->session.recorder,
+                              launch->daemon_socket.text, &launch->no_control))
         lease_group_release(&session->leases);
     if (!session->options.levers)
         return;
     session->levers.job.knows_server = can_read_more_gpus(launch);
-    if (*launch->no_control.text && !has_budget(&session->options))
+    if (*launch->no_control.text && !has_bound(&session->options))
         recorder_warn(&session->recorder, LEFT_ALONE, launch->no_control.text);
     for (int round = 0; round < SETTING_ROUNDS; round++) {
-        await_daemon(&session->leases, INFINITY);
+        lease_holder_await(&launch->holder, INFINITY);
         lever_control_poll(&session->levers, clock_now_s()); /* takes what the GPUs allow */
         lever_control_poll(&session->levers, clock_now_s()); /* sends the settings that follow */
     }
-    if (has_budget(&session->options) && !*launch->no_control.text &&
+    if (has_bound(&session->options) && !*launch->no_control.text &&
         (needs_control(launch) || !leases_control_gpus(&session->levers.job.leases)))
         lever_control_check(&session->levers, &launch->no_control);
-    session->leases.patient = has_budget(&session->options);
+    session->leases.patient = has_bound(&session->options);
     if (session->leases.patient && session->leases.count)
         clock_sleep(SETTINGS_ACT_S);
 }
 
-/* A private daemon's GPUs are restored when it dies, so a budget needs another. */
+/* A private daemon's GPUs are restored when it dies, so a budget or a ramp needs another. */
 static void replace_daemon(struct live_session *launch)
 {
     struct recorder *recorder = &launch->session.recorder;
+    const char *bound = name_bound(&launch->session.options);
     bool replaced = false;
     struct error error;
 
     lease_group_release(&launch->session.leases);
     if (private_daemon_restart(&launch->daemon, &error)) {
         launch->daemon_socket = launch->daemon.socket;
-        replaced = lease_gpus(launch, &error);
+        replaced = lease_holder_request(&launch->holder, &launch->session.recorder,
+                                        launch->daemon_socket.text, &error);
     }
     if (replaced)
-        recorder_warn(recorder, "wattshedd has stopped", "another now holds the budget");
+        recorder_warn(recorder, "wattshedd has stopped",
+                      phrase_format("another now holds the %s", bound).text);
     else
-        recorder_warn(recorder, "the budget is no longer held", error.text);
-}
-
-/* Closing a lease restores its GPU, but the next command should find that done already. */
-static void restore_gpus(struct lease_group *leases)
-{
-    leases->settings = leases->fallback = (struct gpu_settings){0};
-    memset(leases->ranks, 0, sizeof leases->ranks);
-    await_daemon(leases, RESTORE_PATIENCE_S);
-    lease_group_release(leases);
-}
-
-static bool receive_request(void *leases, struct link *link, bool remote)
-{
-    return !remote && lease_group_receive(leases, link, clock_now_s());
-}
-
-/* Planning can take seconds and a disk can hang. Neither a clock nor a budget can wait for that. */
-static void *serve_leases(void *argument)
-{
-    struct live_session *launch = argument;
-    struct lease_group *leases = &launch->session.leases;
-    bool waiting = false;
-
-    while (!rank_server_wait(&launch->proxy, launch->proxy_stop,
-                             waiting ? REPLY_POLL_S : PROXY_IDLE_S)) {
-        rank_server_receive(&launch->proxy, receive_request, leases);
-        waiting = lease_group_poll(leases, clock_now_s());
-    }
-    return NULL;
-}
-
-static bool start_proxy(struct live_session *launch, struct error *error)
-{
-    if (!rank_server_open(&launch->proxy, error))
-        return false;
-    launch->proxy_stop = eventfd(0, EFD_CLOEXEC);
-    if (launch->proxy_stop >= 0 &&
-        thread_start(&launch->proxy_thread, serve_leases, launch, "wattshed-proxy"))
-        return true;
-    launch->proxy_stop = -1;
-    return fail(error, "a thread cannot be started");
-}
-
-static void stop_proxy(struct live_session *launch)
-{
-    if (launch->proxy_stop >= 0 && eventfd_write(launch->proxy_stop, 1) == 0)
-        pthread_join(launch->proxy_thread, NULL);
-    rank_server_close(&launch->proxy);
+        recorder_warn(recorder, phrase_format("the %s is no longer held", bound).text, error.text);
 }
 
 static bool export(const char *variable, const char *value, struct error *error)
@@ -371,12 +295,14 @@ static void offer_clocks(struct live_session *launch)
     bool proxied = session_holds_leases(&session->options);
     struct error error;
 
-    if (*launch->no_control.text || (proxied && !start_proxy(launch, &launch->no_control))) {
+    if (*launch->no_control.text ||
+        (proxied && !lease_holder_serve(&launch->holder, &launch->no_control))) {
         session->energy.no_control_reason = launch->no_control.text;
         export(ENV_NO_CONTROL, launch->no_control.text, &error);
         return;
     }
-    export(ENV_SOCKET, proxied ? launch->proxy.socket.text : launch->daemon_socket.text, &error);
+    export(ENV_SOCKET, proxied ? launch->holder.proxy.socket.text : launch->daemon_socket.text,
+           &error);
     if (session->options.energy->by_region && !inject_tracer(&error))
         energy_control_stop_regions(&session->energy, error.text);
 }
@@ -396,18 +322,43 @@ static void describe_folder(struct live_session *launch)
                   session->folder.path.text);
 }
 
-/* `error` says why the job is not `hooked`, if it is not. */
+/*
+ * `error` says why the job is not `hooked`, if it is not. Pauses cannot hold a ramp, since they
+ * swing power by as much as a checkpoint does, and do not reach work that is not marked.
+ */
 static void fall_back_on_pauses(struct live_session *launch, bool hooked, struct error error)
 {
     struct session *session = &launch->session;
 
-    if (hooked && lever_control_use_pauses(&session->levers, launch->server.socket.text,
-                                           launch->no_control.text, &error))
+    if (levers_hold_ramp(session->options.levers) && needs_control(launch)) {
+        launch->refusal = launch->no_control;
+        return;
+    }
+    if (levers_hold_ramp(session->options.levers))
+        recorder_warn(&session->recorder, "the ramp is not held", launch->no_control.text);
+    if (hooked && levers_hold_budget(session->options.levers) &&
+        lever_control_use_pauses(&session->levers, launch->server.socket.text,
+                                 launch->no_control.text, &error))
         return;
     if (needs_control(launch))
         launch->refusal = error;
     else
         recorder_warn(&session->recorder, LEFT_ALONE, launch->no_control.text);
+}
+
+/* `error` is as above. */
+static void offer_filler(struct live_session *launch, bool hooked, struct error error)
+{
+    struct session *session = &launch->session;
+
+    if (hooked &&
+        ramp_control_offer_filler(&session->levers.ramp, launch->server.socket.text, &error) &&
+        export(ENV_FILLER, "1", &error))
+        return;
+    if (needs_control(launch))
+        launch->refusal = error;
+    else
+        recorder_warn(&session->recorder, "there is no filler", error.text);
 }
 
 /* Returns whether there is a session. */
@@ -428,6 +379,7 @@ static bool prepare(struct live_session *launch)
     unsetenv(ENV_SOCKET);
     unsetenv(ENV_NO_CONTROL);
     unsetenv(ENV_STEER);
+    unsetenv(ENV_FILLER);
     if (!list_gpus(launch, &gpus, &error) ||
         !session_open(session, &gpus, clock_epoch_s() - clock_now_s(), clock_now_s(), &error)) {
         if (needs_control(launch))
@@ -444,12 +396,14 @@ static bool prepare(struct live_session *launch)
     describe_folder(launch);
     if (session_holds_leases(&session->options))
         hold_leases(launch);
-    if (has_budget(&session->options) && !session->options.energy)
-        start_proxy(launch, &error);
+    if (has_bound(&session->options) && !session->options.energy)
+        lease_holder_serve(&launch->holder, &error);
 
     bool hooked = hook_job(launch, &error);
-    if (has_budget(&session->options) && *launch->no_control.text)
+    if (has_bound(&session->options) && *launch->no_control.text)
         fall_back_on_pauses(launch, hooked, error);
+    else if (has_bound(&session->options) && session->options.levers->budget.ramp.fills)
+        offer_filler(launch, hooked, error);
     if (*launch->refusal.text)
         return true;
     if (hooked && session->options.energy)
@@ -464,8 +418,8 @@ static bool prepare(struct live_session *launch)
 /* A sidecar prints the variables that its process must set, as one line of JSON. */
 static bool start_sidecar(struct error *error)
 {
-    static const char *const names[] = {ENV_SESSION, ENV_NO_CONTROL, ENV_SOCKET,
-                                        ENV_LIBRARY, ENV_STEER,      "PYTHONPATH"};
+    static const char *const names[] = {ENV_SESSION, ENV_NO_CONTROL, ENV_SOCKET,  ENV_LIBRARY,
+                                        ENV_STEER,   ENV_FILLER,     "PYTHONPATH"};
     json_t *variables = json_object();
 
     /* A scheduler signals all of a job's processes, and this one must stay for the report. */
@@ -528,7 +482,7 @@ static double serve_session(struct live_session *launch, const struct child *job
 
     if (!private_daemon_check(&launch->daemon, &error))
         recorder_warn(&session->recorder, "wattshedd has died", error.text);
-    if (had_daemon && !launch->daemon.pid && has_budget(&session->options))
+    if (had_daemon && !launch->daemon.pid && has_bound(&session->options))
         replace_daemon(launch);
     rank_server_receive(&launch->server, receive_message, session);
     start_new_sensors(launch);
@@ -578,8 +532,7 @@ static bool end_session(struct live_session *launch, bool started)
     struct session *session = &launch->session;
     struct error error;
 
-    stop_proxy(launch);
-    restore_gpus(&session->leases);
+    lease_holder_close(&launch->holder);
     send_saving(launch, true);
     if (!private_daemon_stop(&launch->daemon, &error))
         recorder_warn(&session->recorder, NULL, error.text);
@@ -598,7 +551,10 @@ static void end_without_session(struct live_session *launch, bool started)
     struct error error;
 
     if (started && levers && !levers->sweep)
-        say_about(launch, "warning: ", "the budget was not held, since nothing could be measured");
+        say_about(launch, "warning: ",
+                  phrase_format("the %s was not held, since nothing could be measured",
+                                name_bound(&launch->session.options))
+                      .text);
     if (!private_daemon_stop(&launch->daemon, &error))
         say_about(launch, "warning: ", error.text);
 }
@@ -611,7 +567,8 @@ bool launch_job(const struct session_options *session, const struct launch_optio
 
     block_write_signals();
     launch.options = options;
-    launch.server.listener = launch.proxy.listener = launch.proxy_stop = -1;
+    launch.server.listener = -1;
+    lease_holder_open(&launch.holder, &launch.session.leases);
     launch.session.options = *session;
     launch.session.role.first = launcher_is_first();
     text_format(launch.session.options.name, RUN_NAME_SIZE, "%08x", (unsigned)random_bits(&random));
@@ -626,6 +583,6 @@ bool launch_job(const struct session_options *session, const struct launch_optio
     result->session = launch.has_session && end_session(&launch, started) ? &launch.session : NULL;
     if (!result->session) /* so that the same folder will do once the command has been put right */
         run_folder_discard(&launch.session.folder);
-    return !refused || fail(error, "the job was not started, since its budget cannot be held: %s",
-                            launch.refusal.text);
+    return !refused || fail(error, "the job was not started, since its %s cannot be held: %s",
+                            name_bound(session), launch.refusal.text);
 }

@@ -63,7 +63,9 @@ static void choose_settings(const struct lease_group *group, struct lease_client
 
     if (silence_s > 0 && group->now_s - rank.asked_s > silence_s)
         rank = (struct rank_request){0};
+    settings.limit_w = lower_setting(settings.limit_w, group->ramp.each_w[client - group->clients]);
     if (group->now_s - group->set_s > UNWATCHED_S) {
+        settings.limit_w = lower_setting(settings.limit_w, group->ramp.safe_w);
         settings.limit_w = lower_setting(settings.limit_w, group->fallback.limit_w);
         settings.core_mhz = lower_setting(settings.core_mhz, group->fallback.core_mhz);
     }
@@ -173,6 +175,13 @@ struct lease_state lease_group_set(struct lease_group *group, struct gpu_setting
     return state;
 }
 
+void lease_group_set_ramp(struct lease_group *group, const struct ramp_limits *limits)
+{
+    pthread_mutex_lock(&group->mutex);
+    group->ramp = *limits;
+    pthread_mutex_unlock(&group->mutex);
+}
+
 static int find_rank(const struct lease_group *group, const struct link *link)
 {
     for (int gpu = 0; gpu < VISIBLE_GPUS_MAX; gpu++)
@@ -221,6 +230,8 @@ static json_t *answer_claims(struct lease_group *group, int gpu, const json_t *r
     if (!cap.top_w)
         cap.limit_w = cap.top_w = client->setting_range.found_limit_w;
     cap.limit_w = lower_setting(cap.limit_w, group->settings.limit_w);
+    if (group->ramp.bind)
+        cap.limit_w = lower_setting(cap.limit_w, group->ramp.each_w[gpu]);
     return message_power_cap(cap);
 }
 

@@ -1,6 +1,7 @@
 /*
  * The leases of all a job's GPUs, when the session holds them. They all get the settings of the
- * budget or the sweep. In a dry run there is no daemon, and each request is written down instead.
+ * budget or the sweep, and each may have a lower limit from a ramp. In a dry run there is no
+ * daemon, and each request is written down instead.
  *
  * The group is also a proxy of the daemon for the job's ranks. A rank asks for clocks as it always
  * does, and gets each or the budget's, whichever is lower. It is told of the budget's power limit
@@ -36,6 +37,7 @@ struct lease_group {
 
     struct gpu_settings settings;
     struct gpu_settings fallback; /* which takes their place unless they are set again and again */
+    struct ramp_limits ramp;
     double set_s;
     bool patient;         /* it waits for a daemon for ever, since to give up would lift a budget */
     struct error failure; /* for which a lease was last given up; or empty */
@@ -60,6 +62,9 @@ void lease_group_add(struct lease_group *group, struct link daemon, const char *
 struct lease_state lease_group_set(struct lease_group *group, struct gpu_settings settings,
                                    struct gpu_settings fallback, double now_s,
                                    struct warnings *warnings);
+
+/* These limits are sent with the next settings, wherever they are the lower. */
+void lease_group_set_ramp(struct lease_group *group, const struct ramp_limits *limits);
 
 /* Takes a rank's requests. Returns false once its link has ended and can be closed. */
 bool lease_group_receive(struct lease_group *group, struct link *link, double now_s);

@@ -16,6 +16,10 @@ void lever_control_open(struct lever_control *control)
     const struct lever_options *options = control->options;
 
     live_job_open(&control->job);
+    control->ramp.policy.terms = options->budget.ramp;
+    control->ramp.policy.meter.window_s = options->budget.ramp.window_s;
+    control->ramp.policy.node_share = options->budget.node_share;
+    control->ramp.log = control->recorder->folder->files[RAMP_LOG];
     control->budget_file = budget_watch(options->budget_file);
     if (options->budget_file)
         watched_file_open(&control->budget_file);
@@ -58,8 +62,17 @@ static struct batch_answer apply_decision(struct lever_control *control, double 
     return decision.answer;
 }
 
+void lever_control_tick_ramp(struct lever_control *control, double now_s)
+{
+    ramp_control_tick(&control->ramp, control->recorder, control->leases, &control->job,
+                      control->budget.node_share, now_s);
+    apply_decision(control, now_s);
+}
+
 void lever_control_poll(struct lever_control *control, double now_s)
 {
+    if (levers_hold_ramp(control->options) && control->job.leases.gpus)
+        lever_control_tick_ramp(control, now_s);
     if (!control->options->sweep)
         budget_policy_set_gpus(&control->budget);
     control->job.decision.send = true;
@@ -72,7 +85,10 @@ bool lever_control_check(const struct lever_control *control, struct error *erro
 
     if (leases->gpus == 0)
         return fail(error, "the job has no GPU");
-    return !leases->lost || fail(error, "%s", control->leases->failure.text);
+    if (leases->lost)
+        return fail(error, "%s", control->leases->failure.text);
+    return !levers_hold_ramp(control->options) || !leases->unlimited_w ||
+           fail(error, "a GPU takes no power limit");
 }
 
 /* A GPU that is split with MIG draws power for other jobs too, which no pause reaches. */
@@ -223,6 +239,7 @@ void lever_control_finish(struct lever_control *control)
         sweep_policy_finish(&control->sweep);
     else
         budget_policy_finish(&control->budget);
+    swing_meter_finish(&control->ramp.policy.meter);
     apply_decision(control, control->job.now_s);
     watched_file_close(&control->budget_file);
 }

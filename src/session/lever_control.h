@@ -1,21 +1,31 @@
 /*
- * Connects a budget or a sweep to a recorded job. It tells the policy what the recorder and the
- * leases know, and carries out what the policy decides. Like the recorder, it is told the time.
+ * Connects a budget, a ramp or a sweep to a recorded job. It tells the policy what the recorder and
+ * the leases know, and carries out what the policy decides. Like the recorder, it is told the time.
  */
 #pragma once
 
 #include "policy/budget/budget_policy.h"
 #include "policy/budget/sweep_policy.h"
 #include "policy/files/budget_file.h"
-#include "session/lease_group.h"
-#include "session/recorder.h"
+#include "session/ramp_control.h"
 
 struct lever_options {
-    const struct sweep_request *sweep; /* NULL to hold a budget */
+    const struct sweep_request *sweep; /* NULL to hold a budget, a ramp or both */
     double turn_s;                     /* the least that a turn of the sweep lasts */
     struct budget_options budget;
     const char *budget_file; /* from which the budget is read again and again; or NULL */
 };
+
+/* These take NULL too. */
+static inline bool levers_hold_budget(const struct lever_options *options)
+{
+    return options && !options->sweep && budget_is_set(&options->budget);
+}
+
+static inline bool levers_hold_ramp(const struct lever_options *options)
+{
+    return options && options->budget.ramp.rate_w_per_s > 0;
+}
 
 /* Zero it, and set the first group of fields before opening it. */
 struct lever_control {
@@ -29,6 +39,7 @@ struct lever_control {
         struct budget_policy budget;
         struct sweep_policy sweep;
     };
+    struct ramp_control ramp;
     double reread_s;
     struct watched_file budget_file;
     int above_lock[VISIBLE_GPUS_MAX]; /* each GPU's readings in a row that were */
@@ -42,7 +53,7 @@ void lever_control_open(struct lever_control *control);
 /* Takes the daemon's replies and sends the settings. Call it while waiting for the first leases. */
 void lever_control_poll(struct lever_control *control, double now_s);
 
-/* Fails unless every GPU is leased. */
+/* Fails unless every GPU is leased and, for a ramp, takes a power limit. */
 bool lever_control_check(const struct lever_control *control, struct error *error);
 
 /*
@@ -54,6 +65,9 @@ bool lever_control_use_pauses(struct lever_control *control, const char *socket,
 
 /* Call every LIVE_JOB_PERIOD_S. */
 void lever_control_tick(struct lever_control *control, double now_s);
+
+/* For a ramp, call every RAMP_PERIOD_S too. */
+void lever_control_tick_ramp(struct lever_control *control, double now_s);
 
 /* This is the recorder's `on_event`, with the control as its context. */
 void lever_control_event(void *context, const struct event *event);

@@ -57,6 +57,8 @@ static struct activity find_holding(const struct session *session)
 
     if (budget->baseline.in_trial)
         return (struct activity){"measuring", "measuring the budget's cost"};
+    if (session->levers.job.ramp_holds)
+        return (struct activity){"limited", "keeping its ramp"};
     if (budget->site_limited)
         return (struct activity){"limited", "under a site's power limit"};
     if (budget->pauses.on)
@@ -86,15 +88,18 @@ static struct activity find_activity(const struct session *session, bool job_end
         return (struct activity){"following", "following rank 0's run"};
     if (options->energy)
         return find_tuning(&session->energy);
-    return (struct activity){"measuring", options->levers ? "watching its budget" : "measuring"};
+    return (struct activity){"measuring", levers_hold_budget(options->levers)
+                                              ? "watching its budget"
+                                          : options->levers ? "watching its ramp"
+                                                            : "measuring"};
 }
 
 static double find_budget_w(const struct session *session)
 {
     const struct lever_options *levers = session->options.levers;
 
-    return levers && !levers->sweep ? session->levers.budget.options.terms.budget_w
-                                    : session->options.stats.budget_w;
+    return levers_hold_budget(levers) ? session->levers.budget.options.terms.budget_w
+                                      : session->options.stats.budget_w;
 }
 
 static double find_store_period_s(const struct session *session)
@@ -119,11 +124,12 @@ static json_t *json_of_gpu(const struct sensor_status *status, double power_w, b
                      "clock_reasons", number_or_null(is_read ? status->reasons : NAN));
 }
 
-/* All count until a process has named its GPU, and always where a budget is judged on all. */
+/* All count until a process has named its GPU, and always where a budget or ramp is judged on all.
+ */
 static bool counts_gpu(const struct session *session, int gpu)
 {
     return session->recorder.gpus[gpu].used || session->recorder.event_totals.used_gpus == 0 ||
-           !isnan(find_budget_w(session));
+           !isnan(find_budget_w(session)) || levers_hold_ramp(session->options.levers);
 }
 
 /* Each GPU has totals of its own, since which ones are the job's may be known only later. */

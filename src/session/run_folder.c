@@ -32,6 +32,7 @@ static const struct {
     [STEP_LOG] = {STEPS_FILE, "step,rank,kind,time_s,span_s,energy_j,core_mhz,clock_reasons\n"},
     [TURN_LOG] = {TURNS_FILE, ""},
     [REQUEST_LOG] = {REQUESTS_FILE, "timestamp,gpu,setting,value\n"},
+    [RAMP_LOG] = {RAMP_FILE, "timestamp,time_s,power_w,filler_w,working_w,held\n"},
 };
 
 /* "starting-HOST-", which a session's process number follows. */

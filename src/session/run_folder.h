@@ -20,6 +20,7 @@ enum run_log {
     STEP_LOG,
     TURN_LOG,
     REQUEST_LOG,
+    RAMP_LOG,
     RUN_LOGS
 };
 

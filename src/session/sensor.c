@@ -197,6 +197,7 @@ static void add_use(struct sensor *sensor, const struct power_row *row, struct e
                                                   : update.integrated_j;
 
     sensor->own.used_j += isnan(added_j) ? 0 : added_j;
+    sensor->own.used_s = counting ? sensor->counter.stepped_s : sensor->own.fresh_s;
     sensor->own.gaps += isnan(added_j);
     sensor->counting = counting;
 }

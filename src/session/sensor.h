@@ -57,6 +57,7 @@ struct sensor_status {
     bool capped;                       /* at its power limit, or the driver does not say */
     double busy_mhz; /* its core clock; NAN while it is idle, since a lock may wait for work */
     double used_j;   /* only to be subtracted from a figure with the same `gaps` */
+    double used_s;   /* the time up to which that is counted */
     long gaps;
     bool was_idle;                /* at some poll, or the driver does not say */
     bool woke;                    /* it has worked since then, or the driver does not say */

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "base/json.h"
+#include "base/text.h"
 #include "report/budget_report.h"
+#include "report/ramp_report.h"
 #include "report/saving_report.h"
 #include "report/sweep_report.h"
 
@@ -13,6 +15,7 @@
 #define RELAY_DELAY_S 0.5 /* a period of the relay each way, and time for long messages */
 #define ROUNDING 0.001    /* of a period, so that rounding cannot put a tick or a poll off */
 #define MOST_POLL_S 1
+#define READING_TAKES_S 0.004 /* so a ramp is looked at just after each poll of the sensors */
 
 /* Results are stored each second, or each hundredth of the run so far if that is longer. */
 #define RESULT_PERIOD_S 1
@@ -24,7 +27,9 @@
  */
 static double choose_poll_s(const struct session_options *options)
 {
-    double most_s = options->levers ? LIVE_JOB_PERIOD_S : MOST_POLL_S;
+    double most_s = levers_hold_ramp(options->levers) ? RAMP_PERIOD_S
+                    : options->levers                 ? LIVE_JOB_PERIOD_S
+                                                      : MOST_POLL_S;
 
     return options->interval_s / ceil(options->interval_s / most_s - ROUNDING);
 }
@@ -66,7 +71,8 @@ bool session_open(struct session *session, const struct visible_gpus *gpus, doub
                  [RESULT_LOG] = session_controls(options),
                  [STEP_LOG] = options->energy,
                  [TURN_LOG] = session_steers(options),
-                 [REQUEST_LOG] = options->dry_run},
+                 [REQUEST_LOG] = options->dry_run,
+                 [RAMP_LOG] = levers_hold_ramp(levers) && !options->dry_run},
     };
     bool has_folder = run_folder_open(folder, &contents, error);
 
@@ -95,14 +101,15 @@ bool session_open(struct session *session, const struct visible_gpus *gpus, doub
     return true;
 }
 
-static double next_tick_s(double now_s)
+static double next_tick_s(double now_s, double period_s)
 {
-    return (floor(now_s / LIVE_JOB_PERIOD_S + ROUNDING) + 1 - ROUNDING) * LIVE_JOB_PERIOD_S;
+    return (floor(now_s / period_s + ROUNDING) + 1 - ROUNDING) * period_s;
 }
 
 void session_start(struct session *session, double now_s)
 {
-    session->tick_s = session->options.levers ? next_tick_s(now_s) : INFINITY;
+    session->tick_s = session->options.levers ? next_tick_s(now_s, LIVE_JOB_PERIOD_S) : INFINITY;
+    session->ramp_tick_s = levers_hold_ramp(session->options.levers) ? now_s : INFINITY;
     session->notice_s = session->options.energy ? now_s + NOTICE_S : INFINITY;
     session->energy.muted = !*session->energy.stop_reason;
 }
@@ -177,7 +184,9 @@ static void take_trouble(struct session *session, const json_t *message)
                            ? "a rank marks a pass, stage or microbatch that cannot exist"
                            : read_trouble(message);
 
-    if (session->options.energy)
+    if (text_starts_with(text, FILLER_STOPPED))
+        recorder_warn(&session->recorder, NULL, text);
+    else if (session->options.energy)
         energy_control_stop(&session->energy, text);
     else if (!*session->rank_trouble.text)
         error_set(&session->rank_trouble, false, "%s", text);
@@ -315,10 +324,13 @@ static json_t *json_of_result(const struct session *session, const struct outcom
         struct swept_job swept = {&levers->sweep.sweep, live_job_unit(&levers->job),
                                   environment(ENV_SIMULATION)};
         json_object_set_new(result, "sweep", json_of_sweep(swept));
-    } else if (asked) {
+    } else if (levers_hold_budget(asked)) {
         struct budget_result budget = budget_policy_result(&levers->budget);
         json_object_set_new(result, "budget", json_of_budget_result(&budget));
     }
+    if (levers_hold_ramp(asked) && !session->options.dry_run)
+        json_object_set_new(result, "ramp",
+                            json_of_ramp_result(ramp_policy_result(&levers->ramp.policy)));
     return result;
 }
 
@@ -342,9 +354,15 @@ double session_poll(struct session *session, double now_s)
     const struct session_options *options = &session->options;
 
     session->recorder.now_s = now_s;
+    if (now_s >= session->ramp_tick_s) {
+        double read_s = session->recorder.sensors.opened_s + READING_TAKES_S;
+
+        lever_control_tick_ramp(&session->levers, now_s);
+        session->ramp_tick_s = read_s + next_tick_s(now_s - read_s, RAMP_PERIOD_S);
+    }
     if (now_s >= session->tick_s) {
         lever_control_tick(&session->levers, now_s);
-        session->tick_s = next_tick_s(now_s);
+        session->tick_s = next_tick_s(now_s, LIVE_JOB_PERIOD_S);
     }
     take_whole_steps(session);
 
@@ -363,7 +381,7 @@ double session_poll(struct session *session, double now_s)
         store_result(session, false);
         session->result_s = now_s + greater(RESULT_PERIOD_S, RESULT_PERIOD_SHARE * run_s);
     }
-    return lesser(lesser(session->tick_s, session->check_s), site_s);
+    return lesser(lesser(session->tick_s, session->ramp_tick_s), lesser(session->check_s, site_s));
 }
 
 bool session_finish(struct session *session, double now_s)

@@ -1,7 +1,7 @@
 /*
  * One job under `run`, `measure` or `control sweep`. A session always records the job in a run
- * folder. It may also save energy, and hold a budget or sweep the levers; `measure` asks for none
- * of those.
+ * folder. It may also save energy, and hold a budget and a ramp or sweep the levers; `measure` asks
+ * for none of those.
  *
  * It is given links and the time, and starts no thread or process, so the same code runs live
  * (launch.c) and in the tests' virtual time. Whoever drives it polls the recorder's sensors, calls
@@ -23,7 +23,7 @@ struct session_options {
     struct power_stats_options stats; /* for the summary */
 
     const struct energy_options *energy; /* NULL to save no energy */
-    const struct lever_options *levers;  /* NULL for neither a budget nor a sweep */
+    const struct lever_options *levers;  /* NULL for no budget, ramp or sweep */
     bool dry_run;                        /* GPU settings are written down, and not made */
 
     void (*say)(const char *text);
@@ -53,7 +53,7 @@ struct session {
 
     struct error rank_trouble; /* the first, when there is no energy control to stop */
     int energy_warnings;       /* that have been recorded */
-    double tick_s, check_s, result_s, notice_s;
+    double tick_s, ramp_tick_s, check_s, result_s, notice_s;
     json_t *result; /* the latest that was stored, or NULL */
 };
 

@@ -1,4 +1,7 @@
-/* The stand-in for libcuda.so.1. Each GPU has one context, and one stream that all handles mean. */
+/*
+ * The stand-in for libcuda.so.1. Each GPU has one context and two streams. Every stream that is
+ * created with a priority is the second, and all other handles mean the first.
+ */
 #include <math.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -14,6 +17,7 @@
 #define LONGEST_SLEEP_S 0.002
 
 enum { MULTIPROCESSORS = 108, BLOCK_THREADS_MAX = 1024, MEMORY_ADDRESS = 1 << 30 };
+enum { LOWEST_PRIORITY = 0, HIGHEST_PRIORITY = -5 };
 
 enum { PTX_NAME_SIZE = 64, PTX_FUNCTIONS_MAX = 8 };
 
@@ -30,6 +34,7 @@ struct CUmod_st {
 
 struct CUctx_st {
     struct sim_gpu *gpu;
+    bool is_side; /* it is the handle of the second stream */
 };
 
 struct CUevent_st {
@@ -37,10 +42,11 @@ struct CUevent_st {
     bool recorded;
     uint64_t position; /* in the queue */
     double passed_s;   /* NAN until known */
+    bool is_side;
 };
 
 /* The driver's state in this process. The world's lock guards what threads share. */
-static struct CUctx_st contexts[SIM_GPUS_MAX];
+static struct CUctx_st contexts[SIM_GPUS_MAX], side_streams[SIM_GPUS_MAX];
 static struct {
     struct sim_gpu *gpu;
     bool global, broken;
@@ -57,6 +63,11 @@ static struct sim_gpu *gpu_of(void *stream)
     CUcontext context = plain_stream(stream) ? stream : current;
 
     return context ? context->gpu : NULL;
+}
+
+static bool is_side(void *stream)
+{
+    return plain_stream(stream) && ((CUcontext)stream)->is_side;
 }
 
 #define ENTER_DRIVER() ENTER(NULL, CUDA_ERROR_NO_DEVICE)
@@ -181,6 +192,25 @@ CUresult cuCtxSetCurrent(CUcontext context)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetStreamPriorityRange(int *lowest, int *highest)
+{
+    ENTER_STREAM(NULL);
+    *lowest = LOWEST_PRIORITY;
+    *highest = HIGHEST_PRIORITY;
+    return CUDA_SUCCESS;
+}
+
+/* A stream that waited for the first, or went before it, has no model. */
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
+{
+    ENTER_STREAM(NULL);
+    if (flags != CU_STREAM_NON_BLOCKING || priority < LOWEST_PRIORITY)
+        return CUDA_ERROR_INVALID_VALUE;
+    side_streams[gpu - world->gpus] = (struct CUctx_st){gpu, true};
+    *stream = (CUstream)&side_streams[gpu - world->gpus];
+    return CUDA_SUCCESS;
+}
+
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
 {
     ENTER_DRIVER();
@@ -212,7 +242,8 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph)
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status)
 {
     ENTER_STREAM(stream);
-    *status = capture.gpu == gpu ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+    *status = capture.gpu == gpu && !is_side(stream) ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                                     : CU_STREAM_CAPTURE_STATUS_NONE;
     return CUDA_SUCCESS;
 }
 
@@ -227,6 +258,11 @@ static CUresult enqueue(struct call *call, struct sim_gpu *gpu, struct sim_item 
         if (!call_wait(call, LONGEST_SLEEP_S))
             return CUDA_ERROR_OUT_OF_MEMORY;
     return CUDA_SUCCESS;
+}
+
+static CUresult enqueue_beside(struct sim_world *world, struct sim_gpu *gpu, struct sim_item item)
+{
+    return sim_enqueue_beside(world, gpu, item) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
 static CUresult wait_for(struct call *call, struct sim_gpu *gpu, uint64_t retired)
@@ -266,14 +302,20 @@ CUresult cuEventRecord(CUevent event, CUstream stream)
     ENTER_STREAM(stream);
     if (event->gpu != gpu)
         return CUDA_ERROR_INVALID_HANDLE;
-    CUresult code = enqueue(&call, gpu, (struct sim_item){.kind = SIM_EVENT});
-    *event = (struct CUevent_st){gpu, code == CUDA_SUCCESS, gpu->enqueued - 1, NAN};
+
+    struct sim_item item = {.kind = SIM_EVENT};
+    CUresult code = is_side(stream) ? enqueue_beside(world, gpu, item) : enqueue(&call, gpu, item);
+    uint64_t enqueued = is_side(stream) ? gpu->side.enqueued : gpu->enqueued;
+
+    *event = (struct CUevent_st){gpu, code == CUDA_SUCCESS, enqueued - 1, NAN, is_side(stream)};
     return code;
 }
 
 static CUresult look_up(CUevent event)
 {
     const struct sim_gpu *gpu = event->gpu;
+    const struct sim_item *queue = event->is_side ? gpu->side.queue : gpu->queue;
+    uint64_t slots = event->is_side ? SIM_SIDE_SLOTS : SIM_QUEUE_SLOTS;
 
     if (capture.gpu && capture.global && capture_mode != CU_STREAM_CAPTURE_MODE_RELAXED) {
         capture.broken = true;
@@ -281,11 +323,11 @@ static CUresult look_up(CUevent event)
     }
     if (!event->recorded || !isnan(event->passed_s))
         return CUDA_SUCCESS;
-    if (gpu->retired <= event->position)
+    if ((event->is_side ? gpu->side.retired : gpu->retired) <= event->position)
         return CUDA_ERROR_NOT_READY;
-    if (gpu->enqueued - event->position > SIM_QUEUE_SLOTS)
+    if ((event->is_side ? gpu->side.enqueued : gpu->enqueued) - event->position > slots)
         return CUDA_ERROR_INVALID_HANDLE;
-    event->passed_s = gpu->queue[event->position % SIM_QUEUE_SLOTS].began_s;
+    event->passed_s = queue[event->position % slots].began_s;
     return CUDA_SUCCESS;
 }
 
@@ -453,6 +495,17 @@ static CUresult admit_launch(const char *name, CUstream stream)
     return call.code;
 }
 
+/* It uses a multiprocessor for each of its blocks. CUPTI's stand-in does not see it. */
+static CUresult launch_beside(CUstream stream, struct ws_sim_kernel kernel, double blocks)
+{
+    ENTER_STREAM(stream);
+    return enqueue_beside(world, gpu,
+                          (struct sim_item){.kind = SIM_KERNEL,
+                                            .unfilled = greater(1 - blocks / MULTIPROCESSORS, 0),
+                                            .flops = kernel.flops,
+                                            .bytes = kernel.bytes});
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream stream, void **arguments, void **extra)
@@ -465,9 +518,11 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (threads == 0 || block > BLOCK_THREADS_MAX || shared_bytes || !arguments || extra)
         return CUDA_ERROR_INVALID_VALUE;
     double rounds = threads * *(const unsigned *)arguments[1];
-    return ws_sim_launch_kernel(stream,
-                                &(struct ws_sim_kernel){function->name, rounds * function->flops,
-                                                        rounds * function->bytes});
+    struct ws_sim_kernel kernel = {function->name, rounds * function->flops,
+                                   rounds * function->bytes};
+
+    return is_side(stream) ? launch_beside(stream, kernel, threads / block)
+                           : ws_sim_launch_kernel(stream, &kernel);
 }
 
 unsigned ws_sim_read_totals(void *stream, double *time_s, double *energy_j)

@@ -25,6 +25,8 @@
 #define SLOW_LOCK_STEPS 6
 /* Of a pass's power above idle. An H100 that spun in NCCL drew 152 W beside idle ones at 133 W. */
 #define SPIN_ACTIVITY 0.025
+#define SIDE_ROUNDING 1e-4 /* of a kernel, which may be far shorter than the time since the start \
+                            */
 #define COUNTER_JUMP_J 1e6
 #define COUNTER_EXCESS 0.2
 
@@ -214,28 +216,81 @@ static void run_work(struct sim_gpu *gpu, const struct sim_item *item, double me
         gpu->power_factor * (full_w - item->unfilled * (full_w - gpu->idle_w[gpu->running_clock]));
 }
 
-static double acting_limit_w(const struct sim_gpu *gpu)
+static struct sim_earlier_limit find_acting_limit(const struct sim_gpu *gpu)
 {
-    return gpu->at_s < gpu->limit_acts_s ? gpu->earlier_limit_w : gpu->limit_w;
+    struct sim_earlier_limit acting = {gpu->limit_w, INFINITY};
+
+    for (int i = 0; i < SIM_LIMITS_MAX && gpu->at_s < gpu->earlier_limits[i].until_s; i++)
+        acting = gpu->earlier_limits[i];
+    return acting;
+}
+
+/* Retires the second stream's events, and returns the kernel that is then at its head, or NULL. */
+static const struct sim_item *run_side_queue(struct sim_gpu *gpu)
+{
+    struct sim_side_stream *side = &gpu->side;
+
+    for (; side->retired < side->enqueued; side->retired++, side->left = 1) {
+        struct sim_item *item = &side->queue[side->retired % SIM_SIDE_SLOTS];
+
+        if (item->kind == SIM_KERNEL && side->left > SIDE_ROUNDING)
+            return item;
+        item->began_s = gpu->at_s;
+    }
+    side->speed = side->power_w = 0;
+    return NULL;
+}
+
+/*
+ * A kernel in the second stream first takes the multiprocessors that the first leaves idle. A job's
+ * stream has the lowest priority too, so the two then take turns on any others that it needs.
+ */
+static void run_beside(const struct sim_world *world, struct sim_gpu *gpu,
+                       const struct sim_item *item, double idle_w)
+{
+    double filled = 1 - item->unfilled, job_filled = gpu->working ? 1 - head_of(gpu)->unfilled : 0;
+    double lost = greater(filled + job_filled - 1, 0) / 2; /* of the GPU, by each of the two */
+    struct kernel_run run =
+        gpu_model_run(&gpu_models[world->model], item->flops / filled, item->bytes / filled,
+                      world->core_mhz[gpu->running_clock], world->memory_mhz[gpu->memory_clock]);
+
+    gpu->side.speed = (1 - lost / filled) / run.time_s;
+    gpu->side.power_w = (filled - lost) * greater(run.power_w - idle_w, 0);
+    if (lost > 0 && gpu->working) {
+        gpu->slowdown /= 1 - lost / job_filled;
+        gpu->power_w -= lost / job_filled * (gpu->power_w - idle_w);
+    }
+    gpu->power_w += gpu->side.power_w;
+}
+
+static double spinning_w(const struct sim_gpu *gpu, int clock)
+{
+    double pass_w = gpu->responses[WS_SIM_BACKWARD].power_w[clock];
+
+    return gpu->spinning ? SPIN_ACTIVITY * (pass_w - gpu->idle_w[clock]) : 0;
 }
 
 /* Finds the highest clock that the limit allows, and the speed and power there. */
 static void choose_power(const struct sim_world *world, struct sim_gpu *gpu)
 {
-    const struct sim_item *item = head_of(gpu);
+    const struct sim_item *item = head_of(gpu), *beside = run_side_queue(gpu);
+    double limit_w = find_acting_limit(gpu).limit_w;
     double memory_w =
         gpu_model_memory_idle_w(&gpu_models[world->model], world->memory_mhz[gpu->memory_clock]);
 
-    gpu->power_w = gpu->idle_w[gpu->clock] + memory_w;
-    if (gpu->spinning)
-        gpu->power_w += SPIN_ACTIVITY * (gpu->responses[WS_SIM_BACKWARD].power_w[gpu->clock] -
-                                         gpu->idle_w[gpu->clock]);
-    for (gpu->running_clock = gpu->clock; gpu->working; gpu->running_clock++) {
-        if (item->kind == SIM_KERNEL)
+    for (gpu->running_clock = gpu->clock;; gpu->running_clock++) {
+        double idle_w = gpu->idle_w[gpu->running_clock] + memory_w;
+
+        if (!gpu->working)
+            gpu->power_w = idle_w + spinning_w(gpu, gpu->running_clock);
+        else if (item->kind == SIM_KERNEL)
             run_kernel(world, gpu, item);
         else
             run_work(gpu, item, memory_w);
-        if (gpu->power_w <= acting_limit_w(gpu) || gpu->running_clock + 1 == world->clock_count)
+        if (beside)
+            run_beside(world, gpu, beside, idle_w);
+        if (!sim_is_busy(gpu) || gpu->power_w <= limit_w ||
+            gpu->running_clock + 1 == world->clock_count)
             break;
     }
 }
@@ -247,8 +302,10 @@ static void run_until(struct sim_world *world, struct sim_gpu *gpu, double to_s)
 
     gpu->at_s += elapsed_s;
     gpu->energy_j += elapsed_s * gpu->power_w;
+    gpu->busy_s += sim_is_busy(gpu) ? elapsed_s : 0;
+    gpu->side.energy_j += elapsed_s * gpu->side.power_w;
+    gpu->side.left -= elapsed_s * gpu->side.speed;
     if (gpu->working) {
-        gpu->busy_s += elapsed_s;
         gpu->left_s -= elapsed_s / gpu->slowdown;
         gpu->working = gpu->left_s > 1e-9;
         if (!gpu->working)
@@ -268,8 +325,9 @@ static void run_until(struct sim_world *world, struct sim_gpu *gpu, double to_s)
         gpu->next_s = lesser(gpu->next_s, gpu->at_s + gpu->left_s * gpu->slowdown);
     if (gpu->changes_waiting)
         gpu->next_s = lesser(gpu->next_s, gpu->changes[0].acts_s);
-    if (gpu->at_s < gpu->limit_acts_s)
-        gpu->next_s = lesser(gpu->next_s, gpu->limit_acts_s);
+    if (gpu->side.speed > 0)
+        gpu->next_s = lesser(gpu->next_s, gpu->at_s + gpu->side.left / gpu->side.speed);
+    gpu->next_s = lesser(gpu->next_s, find_acting_limit(gpu).until_s);
 }
 
 void sim_advance(struct sim_world *world)
@@ -301,6 +359,20 @@ bool sim_enqueue(struct sim_world *world, struct sim_gpu *gpu, struct sim_item i
     return true;
 }
 
+bool sim_enqueue_beside(struct sim_world *world, struct sim_gpu *gpu, struct sim_item item)
+{
+    struct sim_side_stream *side = &gpu->side;
+
+    if (side->enqueued - side->retired >= SIM_SIDE_SLOTS / 2)
+        return false;
+    sim_refresh(world, gpu);
+    if (side->retired == side->enqueued)
+        side->left = 1;
+    side->queue[side->enqueued++ % SIM_SIDE_SLOTS] = item;
+    sim_refresh(world, gpu);
+    return true;
+}
+
 static double request(struct sim_world *world, struct sim_gpu *gpu, struct sim_change change)
 {
     double spread = SWITCH_SPREAD * normal(world, SWITCH, gpu - world->gpus, gpu->setter_calls++);
@@ -327,9 +399,11 @@ double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock,
 void sim_change_limit(struct sim_world *world, struct sim_gpu *gpu, double limit_w)
 {
     sim_refresh(world, gpu);
-    gpu->earlier_limit_w = acting_limit_w(gpu);
+    memmove(gpu->earlier_limits + 1, gpu->earlier_limits,
+            (SIM_LIMITS_MAX - 1) * sizeof *gpu->earlier_limits);
+    gpu->earlier_limits[0] =
+        (struct sim_earlier_limit){gpu->limit_w, world->now_s + world->limit_delay_s};
     gpu->limit_w = limit_w;
-    gpu->limit_acts_s = world->now_s + world->limit_delay_s;
     gpu->setter_calls++;
     sim_refresh(world, gpu);
 }

@@ -12,6 +12,14 @@ void sim_refresh(struct sim_world *world, struct sim_gpu *gpu);
 /* Returns false if the queue is full. */
 bool sim_enqueue(struct sim_world *world, struct sim_gpu *gpu, struct sim_item item);
 
+/* The same for a kernel or an event in the second stream. */
+bool sim_enqueue_beside(struct sim_world *world, struct sim_gpu *gpu, struct sim_item item);
+
+static inline bool sim_is_busy(const struct sim_gpu *gpu)
+{
+    return gpu->working || gpu->side.retired < gpu->side.enqueued;
+}
+
 /* These ask for a clock, and return when the call should end. */
 double sim_change_clock(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);
 double sim_change_memory(struct sim_world *world, struct sim_gpu *gpu, int clock, bool locked);

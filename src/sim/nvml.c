@@ -315,7 +315,7 @@ nvmlReturn_t nvmlDeviceGetSupportedGraphicsClocks(nvmlDevice_t device, unsigned 
 
 static nvmlReturn_t give_reasons(unsigned long long *bits, const struct sim_gpu *gpu)
 {
-    *bits = !gpu->working                     ? nvmlClocksEventReasonGpuIdle
+    *bits = !sim_is_busy(gpu)                 ? nvmlClocksEventReasonGpuIdle
             : gpu->running_clock > gpu->clock ? nvmlClocksEventReasonSwPowerCap
                                               : 0;
     return NVML_SUCCESS;

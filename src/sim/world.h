@@ -42,6 +42,8 @@ enum {
     SIM_QUEUE_SLOTS = 16384, /* an event's time can be read until its slot is used again */
     SIM_INBOX_SIZE = 1024,
     SIM_CHANGES_MAX = 64,
+    SIM_LIMITS_MAX = 4,
+    SIM_SIDE_SLOTS = 64,
     SIM_POWER_TICKS = 10,
     SIM_TEXT_SIZE = 64,
 };
@@ -77,6 +79,20 @@ struct sim_change {
     double acts_s;
 };
 
+/* A limit that has been replaced, and is in force until its successor acts. */
+struct sim_earlier_limit {
+    double limit_w, until_s;
+};
+
+/* A second stream, for kernels that run beside the first one's work, and for their events. */
+struct sim_side_stream {
+    uint64_t enqueued, retired;
+    double left, speed; /* of the kernel at its head: the share of it, and how much goes a second */
+    double energy_j;    /* exactly what its kernels have added to the GPU's */
+    double power_w;
+    struct sim_item queue[SIM_SIDE_SLOTS];
+};
+
 /* Clocks are indices into the world's lists, so 0 is the top clock and also means unlocked. */
 struct sim_gpu {
     char uuid[SIM_TEXT_SIZE];
@@ -87,13 +103,13 @@ struct sim_gpu {
     bool locked, memory_locked;
     int clock, memory_clock;
     double limit_w;
-    double earlier_limit_w, limit_acts_s; /* which is in force until then */
+    struct sim_earlier_limit earlier_limits[SIM_LIMITS_MAX]; /* newest first */
     struct sim_change changes[SIM_CHANGES_MAX];
     int changes_waiting;
     enum { SIM_AS_BOOTED, SIM_PERSISTENT, SIM_NOT_PERSISTENT } persistence;
     bool used; /* or given a limit, since the driver last unloaded */
 
-    /* The one stream, and the work at its head. */
+    /* The main stream, and the work at its head. */
     uint64_t enqueued, retired;
     bool working;
     double left_s, time_factor, power_factor, slowdown;
@@ -118,6 +134,7 @@ struct sim_gpu {
     long passes, steps, setter_calls, synchronisations;
     double lock_asked_s; /* when the latest call to lock its core clock came */
 
+    struct sim_side_stream side;
     struct sim_message inbox[SIM_INBOX_SIZE];
     struct sim_item queue[SIM_QUEUE_SLOTS];
 };

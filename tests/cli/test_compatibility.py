@@ -11,7 +11,7 @@ SAMPLES = ROOT / "tests/compatibility"
 CACHED = "cache/4a059a48bd111c6c.csv"
 MEASURED = ("measure", "measure-forecast", "measure-host", "measure-series", "run-budget", "sweep")
 TUNED = ("run", "run-kernels")
-WITH_RESULTS = ("run-recorded", "run-dry", "run-paused")
+WITH_RESULTS = ("run-recorded", "run-dry", "run-paused", "run-ramp")
 
 PLAN_KERNELS = "plan kernels run-kernels/kernels-1.csv --sequence run-kernels/sequence-1.txt"
 TRAIN = "control train sweep --lever clock --budget 300 --steps 1 -o new.json"

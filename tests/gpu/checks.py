@@ -30,7 +30,7 @@ REFERENCES = {
     "compile": "compile",
     "tracer": "eager",
 }
-NAMES = ("doctor", "measure", "bound", "api", *REFERENCES)
+NAMES = ("doctor", "measure", "bound", "api", "filler", *REFERENCES)
 
 # Wattshed's events and the job's are only microseconds apart, unless another process has a turn on
 # the GPU between them. Steps differ by 20 ms, and a mark that followed the host would be 90 ms out.
@@ -252,6 +252,17 @@ class Checks:
         folder, results, _ = self._run("api", DRY_RUN)
         return self._check_marks(folder, results)
 
+    def filler(self):
+        if not self._gpus_for("filler")[0]["has_counter"]:
+            raise Skipped("this GPU has no energy counter")
+        _, [result], summary = self._run("filler", MEASURE)
+        troubles = [warning for warning in summary["warnings"] if "filler" in warning]
+        require(result["ran"] and not troubles, "; ".join(troubles) or "the filler never ran")
+        require(result["stopped"], "the filler went on after it was no longer asked for")
+        figures = f"{result['filling_w']:.0f} W at full load, and {result['idle_w']:.0f} W without"
+        require(SIMULATED or result["filling_w"] > 1.2 * result["idle_w"], figures)
+        return f"{figures} ({BASIS})"
+
     def pytorch(self, wanted):
         """Runs the jobs without Wattshed, so that a fault of theirs is not taken for one of its."""
         if not package_folder("torch"):
@@ -272,7 +283,7 @@ class Checks:
 
     def marks(self, name):
         if name == "side-stream" and SIMULATED:
-            raise Skipped("a simulated GPU has only one stream")
+            raise Skipped("a simulated job has only one stream")
         references = self._reference(name)
         folder, results, _ = self._run(name, DRY_RUN)
         for rank, result in enumerate(results):
@@ -328,7 +339,7 @@ class Checks:
         wanted = [name for name in REFERENCES if name in names]
         checks = {name: partial(self.marks, name) for name in REFERENCES}
         checks.update(doctor=self.doctor, measure=self.measure, bound=self.bound, api=self.api)
-        checks.update(cost=self.cost, tracer=self.tracer)
+        checks.update(cost=self.cost, filler=self.filler, tracer=self.tracer)
         chosen = [(name, checks[name]) for name in NAMES if name in names]
         if wanted:
             chosen.insert(len(chosen) - len(wanted), ("pytorch", partial(self.pytorch, wanted)))

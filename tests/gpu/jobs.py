@@ -11,8 +11,10 @@ import ctypes
 import faulthandler
 import gc
 import json
+import mmap
 import os
 import signal
+import struct
 import sys
 import time
 from contextlib import contextmanager
@@ -31,6 +33,7 @@ HEAD_STARTS_S = (0.5, 2, 8, 32) if SIMULATED else (0.5, 1, 2)
 RECORDING_PATIENCE_S = 60 if SIMULATED else 5
 
 LOAD_S = 3
+FILLING_S = 1.5
 
 
 def time_limit_s(name, usual_s):
@@ -190,7 +193,47 @@ def api(folder):
     return {"ahead": ahead}
 
 
-WITHOUT_PYTORCH = {"load": load, "api": api}
+def filler(folder):
+    """Asks for the filler as a session would, which only a run that sets power limits does.
+
+    The table's layout is that of src/policy/ramp/filler_control.h.
+    """
+    nvml, key = Nvml(), 0xCBF29CE484222325
+    with open(os.environ["WATTSHED_SESSION"] + ".filler", "w+b") as file:
+        file.truncate(mmap.PAGESIZE)
+        table = mmap.mmap(file.fileno(), 0)
+    struct.pack_into("i", table, 0, 1)
+    job = ApiJob()
+    device = nvml.device(job.gpu.uuid)
+    for byte in job.gpu.uuid.encode():
+        key = (key ^ byte) * 0x100000001B3 % 2**64
+    struct.pack_into("Qd", table, 24, key, 1)
+
+    def ran_s():
+        return struct.unpack_from("d", table, 16)[0]
+
+    def mean_w(asks):
+        from_s, from_mj = time.monotonic(), nvml.energy_mj(device)
+        while time.monotonic() < from_s + FILLING_S:
+            if asks:
+                struct.pack_into("d", table, 8, time.monotonic())
+            time.sleep(0.02)
+        return (nvml.energy_mj(device) - from_mj) / 1e3 / (time.monotonic() - from_s)
+
+    job.step()
+    await_rank(folder)
+    result = {"idle_w": mean_w(False), "filling_w": mean_w(True), "ran": ran_s() > 0}
+    job.step()
+    job.gpu.wait(job.gpu.event())
+    mean_w(False)
+    stopped_s = ran_s()
+    mean_w(False)
+    result["stopped"] = ran_s() == stopped_s
+    job.library.ws_job_close(job.handle)
+    return result
+
+
+WITHOUT_PYTORCH = {"load": load, "api": api, "filler": filler}
 
 
 def run_rank(folder, name, rank, ranks):

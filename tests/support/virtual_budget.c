@@ -76,6 +76,7 @@ struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
     job.world = world;
     job.options = options;
     job.audit.terms = options.budget.terms;
+    job.swings.window_s = options.budget.ramp.window_s;
     job.virtual = virtual_open(
         world, (struct session_options){.interval_s = LIVE_JOB_PERIOD_S, .levers = &job.options});
     job.control = &job.virtual->session.levers;
@@ -125,15 +126,32 @@ void budget_job_finish(struct budget_job *job, double limit_w)
     virtual_summarise(job->virtual);
 }
 
+static void enforce_grant(struct budget_job *job)
+{
+    sim_lock(job->world);
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
+        int wanted_w = job->leases[gpu].wanted_limit_w, grant_w = job->power_cap.limit_w;
+        int limit_w = wanted_w ? min_int(wanted_w, grant_w) : grant_w;
+
+        if (job->world->gpus[gpu].limit_w != limit_w)
+            sim_change_limit(job->world, &job->world->gpus[gpu], limit_w);
+    }
+    sim_unlock(job->world);
+}
+
 static void pass_slice(struct budget_job *job)
 {
     machine_run_until(job->world, job->world->now_s + SLICE_S);
     budget_audit_follow(&job->audit, job->world);
+    if (job->swings.window_s > 0)
+        swing_audit_follow(&job->swings, job->world);
     if (job->session_hangs)
         lease_group_poll(job->control->leases, job->world->now_s);
     else
         virtual_poll(job->virtual);
     serve(job);
+    if (job->grant_binds)
+        enforce_grant(job);
 }
 
 void budget_job_idle(struct budget_job *job, double seconds)
@@ -142,7 +160,7 @@ void budget_job_idle(struct budget_job *job, double seconds)
         pass_slice(job);
 }
 
-void budget_job_work(struct budget_job *job, int gpu, double seconds, double load)
+void budget_job_launch(struct budget_job *job, int gpu, double seconds, double load)
 {
     struct sim_world *world = job->world;
     struct sim_item item = {SIM_WORK, WS_SIM_BACKWARD, .seconds = seconds, .unfilled = 1 - load};
@@ -152,6 +170,13 @@ void budget_job_work(struct budget_job *job, int gpu, double seconds, double loa
         if (gpu == ALL_GPUS || gpu == i)
             sim_enqueue(world, &world->gpus[i], item);
     sim_unlock(world);
+}
+
+void budget_job_work(struct budget_job *job, int gpu, double seconds, double load)
+{
+    const struct sim_world *world = job->world;
+
+    budget_job_launch(job, gpu, seconds, load);
     for (int i = 0; i < world->gpu_count; i++)
         while (world->gpus[i].retired < world->gpus[i].enqueued)
             pass_slice(job);

@@ -3,9 +3,10 @@
 
 #include "daemon/lease.h"
 #include "support/port.h"
+#include "support/swing_audit.h"
 #include "support/virtual_session.h"
 
-enum { BUDGET_JOB_GPUS_MAX = 4, ALL_GPUS = -1, AUDIT_POINTS = 512 };
+enum { BUDGET_JOB_GPUS_MAX = 8, ALL_GPUS = -1, AUDIT_POINTS = 512 };
 
 /* Judges the simulator's true power ten times a second. Start with `{.terms = ...}`. */
 struct budget_audit {
@@ -34,7 +35,9 @@ struct budget_job {
     long batches;
     bool session_hangs; /* so that only the thread that serves its leases runs */
     struct budget_audit audit;
+    struct swing_audit swings;  /* under a ramp */
     struct power_cap power_cap; /* of each GPU, once the job has joined a site */
+    bool grant_binds;           /* the GPUs' limits, as a daemon in a site has it */
 };
 
 /* There is one job at a time. */
@@ -43,11 +46,14 @@ struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
 
 void budget_job_set_budget(struct budget_job *job, double budget_w);
 
-/* Puts the GPUs in a site that grants each so much. That does not bound the leases' own limits. */
+/* Puts the GPUs in a site that grants each so much. That bounds their limits only if `grant_binds`.
+ */
 void budget_job_grant(struct budget_job *job, int limit_w);
 
 /* Ends the leases, and checks that the GPUs are unlocked and have their `limit_w`. */
 void budget_job_finish(struct budget_job *job, double limit_w);
+
+void budget_job_launch(struct budget_job *job, int gpu, double seconds, double load);
 
 /* Each of these lets the time pass that it takes. */
 void budget_job_idle(struct budget_job *job, double seconds);

@@ -166,6 +166,11 @@ static void begin_step(struct host *host)
     int stage = host->gpu % host->stages;
 
     host->work = work_of_step(host);
+    host->resumes_s = 0;
+    if (host->work.light_s > 0)
+        assert_int_equal(
+            ws_sim_launch_light(NULL, WS_SIM_FORWARD, host->work.light_s, host->work.light_load),
+            0);
     host->steps++;
     host->step_start = host->world->gpus[host->gpu].enqueued;
     if (host->graph.microbatches != host->work.microbatches)
@@ -181,6 +186,26 @@ static bool is_paused(const struct host *host, enum mark_kind kind, struct op op
 {
     return host->rank && (kind == MARK_STEP || is_marked(host, kind)) &&
            rank_wait_s(host->rank, kind, op, NULL, host->world->now_s) > 0;
+}
+
+static bool is_idling(struct host *host)
+{
+    const struct sim_gpu *gpu = &host->world->gpus[host->gpu];
+
+    if (!host->scenario->ends)
+        return false;
+    if (host->steps == host->scenario->steps)
+        return true;
+    if (host->resumes_s == 0) {
+        struct work next = work_of_step(host);
+
+        if (next.idle_s == 0 || (next.only_first_idles && host->gpu > 0))
+            return false;
+        if (gpu->retired < gpu->enqueued)
+            return true;
+        host->resumes_s = host->world->now_s + next.idle_s;
+    }
+    return host->world->now_s < host->resumes_s;
 }
 
 /* Returns false if it is paused. */
@@ -210,7 +235,7 @@ static bool launch_next_pass(struct host *host)
 {
     machine_use_gpu(host->gpu);
     if (host->next_op == host->end_op) {
-        if (is_paused(host, MARK_STEP, (struct op){0}))
+        if (is_idling(host) || is_paused(host, MARK_STEP, (struct op){0}))
             return false;
         begin_step(host);
     }

@@ -13,6 +13,7 @@ struct host {
     long steps;
     uint64_t step_start; /* where in the GPU's queue the latest step begins */
     uint64_t fetches_at; /* and where a pause ends that its first batch is fetched after; or 0 */
+    double resumes_s;    /* when it ends its wait before the next step; or 0 */
     struct work work;
     struct arena arena;
     struct graph graph;

@@ -15,6 +15,7 @@
 
 #define RUN_INTERVAL_S 1 /* which keeps long jobs' folders small */
 #define UNTUNED_TICK_S 0.0005
+#define AFTER_END_S 10 /* which is longer than any fall */
 
 /* A link to the daemon. Its reply comes when the driver's call would have returned. */
 struct daemon_link {
@@ -107,6 +108,7 @@ struct job {
     struct daemon_context daemon_context;
     struct energy_options energy;
     struct lever_options levers;
+    struct filler_table filler;
     struct power_cap power_cap;
     double capped_s; /* when that was last set */
     struct arrivals arrivals[JOB_NODES_MAX];
@@ -174,6 +176,7 @@ static void start_process(struct job *job, int gpu)
                   .session = port_link(&process->port),
                   .daemon = connect_daemon(job, gpu),
                   .arrivals = &job->arrivals[gpu * job->scenario->nodes / job->world->gpu_count],
+                  .filler = job->scenario->ramp.fills ? &job->filler : NULL,
               },
               0);
 }
@@ -181,6 +184,7 @@ static void start_process(struct job *job, int gpu)
 static void start_wattshed(struct job *job, bool saves)
 {
     const struct scenario *scenario = job->scenario;
+    bool is_bound = scenario->budget_w > 0 || scenario->ramp.rate_w_per_s > 0;
     struct path runtime = scratch_path("runtime");
     struct error error;
 
@@ -195,18 +199,25 @@ static void start_wattshed(struct job *job, bool saves)
         .pausable = scenario->pausable,
         .cache_folder = scenario->cache_folder,
     };
-    job->levers.budget = (struct budget_options){{scenario->budget_w, 0.01, 1}, .node_share = 1};
+    job->levers.budget =
+        (struct budget_options){{scenario->budget_w > 0 ? scenario->budget_w : INFINITY, 0.01, 1},
+                                .node_share = 1,
+                                .ramp = scenario->ramp};
     job->virtual =
         virtual_open(job->world, (struct session_options){
-                                     .interval_s = saves ? RUN_INTERVAL_S : 0.1,
+                                     .interval_s = saves && !scenario->ends ? RUN_INTERVAL_S : 0.1,
                                      .energy = saves ? &job->energy : NULL,
-                                     .levers = scenario->budget_w > 0 ? &job->levers : NULL,
+                                     .levers = is_bound ? &job->levers : NULL,
                                      .dry_run = scenario->dry_run,
                                      .say = record_message,
                                  });
+    if (scenario->ramp.fills) {
+        assert_int_equal(cuInit(0), CUDA_SUCCESS);
+        job->virtual->session.levers.ramp.policy.filler.table = &job->filler;
+    }
     for (int gpu = 0; gpu < job->world->gpu_count; gpu++)
         start_process(job, gpu);
-    for (int i = 0; i < 2 && scenario->budget_w > 0; i++) /* for the leases, and then the limits */
+    for (int i = 0; i < 2 && is_bound; i++) /* for the leases, and then the limits */
         lever_control_poll(&job->virtual->session.levers, job->world->now_s);
 }
 
@@ -221,10 +232,10 @@ static bool is_resting(const struct process *process, double now_s)
     return now_s < process->rests_until_s && stream_moves(process) == process->stream_moves;
 }
 
-/* Region schedules and the lease proxy keep times of their own. */
+/* Region schedules, hosts that idle and the lease proxy keep times of their own. */
 static bool may_rest(const struct job *job)
 {
-    return !job->scenario->restless && !job->scenario->by_region &&
+    return !job->scenario->restless && !job->scenario->ends && !job->scenario->by_region &&
            !(job->virtual && is_proxied(job));
 }
 
@@ -246,6 +257,8 @@ static void poll_rank(const struct job *job, struct process *process)
     bool resting = is_resting(process, now_s);
     int wanted_mhz = rank->lease_client.wanted_mhz, limit_w = rank->lease_client.power_cap.limit_w;
 
+    if (job->scenario->ramp.fills) /* whose kernels go to the thread's own context */
+        machine_use_gpu((int)(process - job->processes));
     process->stream_moves = stream_moves(process);
     process->pause_s = rank_poll(rank, now_s);
     if (resting) /* or else rank_rests_until_s() misses a reason to act */
@@ -310,7 +323,7 @@ static double poll_wattshed(struct job *job, bool metering)
     }
     if (is_proxied(job))
         lease_group_poll(&job->virtual->session.leases, now_s);
-    if (leading)
+    if (leading || (job->scenario->ramp.rate_w_per_s > 0 && !is_stopped(job, ENERGY_CONTROL)))
         run_control(job);
     return pause_s;
 }
@@ -424,9 +437,10 @@ static void act_as_site(struct job *job)
 static void train(struct job *job)
 {
     struct sim_world *world = job->world;
-    double metered_s = -INFINITY;
+    double metered_s = -INFINITY, after_s = job->scenario->ends ? AFTER_END_S : 0;
+    const struct cost *last = &job->result->truth[job->scenario->steps - 1];
 
-    for (int step = 0; step < job->scenario->steps;) {
+    for (int step = 0; step < job->scenario->steps || world->now_s < last->time_s + after_s;) {
         while (job->scenario->is_suspended && job->scenario->is_suspended(world->now_s)) {
             machine_run_until(world, world->now_s + METER_PERIOD_S);
             metered_s = world->now_s;
@@ -450,7 +464,12 @@ static void train(struct job *job)
         sim_unlock(world);
         if (world->gpus[0].steps > step)
             record_step(job, step++);
+        if (job->scenario->ends)
+            swing_audit_follow(&job->result->swings, world);
     }
+    job->result->ended = (struct cost){world->now_s, job->result->swings.used_j};
+    for (int gpu = 0; gpu < world->gpu_count; gpu++)
+        job->result->filler_j += world->gpus[gpu].side.energy_j;
 }
 
 enum wrapper { UNWRAPPED, UNDER_RUN, UNDER_MEASURE };
@@ -465,6 +484,7 @@ static struct virtual_session *run(const struct scenario *scenario, enum wrapper
     assert_non_null(job);
     assert_in_range(scenario->steps, 1, JOB_STEPS_MAX);
     memset(result, 0, sizeof *result);
+    result->swings.window_s = greater(scenario->ramp.window_s, 1);
     job->scenario = scenario;
     job->result = current_result = result;
     job->tuned = tuned;

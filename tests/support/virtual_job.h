@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "support/swing_audit.h"
 #include "support/virtual_session.h"
 
 enum { JOB_GPUS_MAX = SIM_GPUS_MAX, JOB_NODES_MAX = 4, JOB_STEPS_MAX = 8000, ENERGY_CONTROL = -1 };
@@ -15,6 +16,9 @@ struct work {
     double load[JOB_GPUS_MAX];                                /* by GPU: a factor on its passes */
     double length[JOB_GPUS_MAX];                              /* and one on its sequences */
     double pause_s; /* more work after the optimizer, like a checkpoint */
+    double idle_s;  /* for which the hosts launch nothing before the step, in a job that `ends` */
+    bool only_first_idles;
+    double light_s, light_load; /* unmarked work before the step */
     bool withholds_sizes;
     bool evaluating; /* forward passes only, and unmarked */
 };
@@ -44,6 +48,8 @@ struct scenario {
     const char *faults[3];
     bool by_region, memory_clock;
     double budget_w; /* 0 for none */
+    struct ramp_terms ramp;
+    bool ends; /* the hosts stop at the last step, and the swings are judged until all is idle */
     bool dry_run;
     bool killed;   /* the session never hears that the job has ended */
     bool restless; /* polls at every tick, even where nothing can happen */
@@ -73,6 +79,9 @@ struct job_result {
     double paused_s;          /* for how long all GPUs claimed to be */
     double paused_work_s;     /* and what work they did meanwhile */
     int obstacles;            /* how often the user was told that nothing (more) would be saved */
+    struct cost ended;        /* the simulator's totals, some seconds after a job that `ends` */
+    double filler_j;          /* which is part of those */
+    struct swing_audit swings;
     char said[8 * MESSAGE_SIZE];
 };
 
@@ -101,7 +110,7 @@ struct comparison {
 
 /* The session that these return has its summary, and lasts until the next job. */
 struct virtual_session *job_run(const struct scenario *scenario, struct job_result *result);
-/* With a `budget_w`, this is `run --budget` alone. */
+/* With a `budget_w` or a `ramp`, this is `run` with those alone. */
 struct virtual_session *job_measure(const struct scenario *scenario, struct job_result *result);
 void job_run_plain(const struct scenario *scenario, struct job_result *result);
 void job_compare(const struct scenario *scenario, struct comparison *comparison);

@@ -219,6 +219,11 @@ TEST(options_take_units)
     } cases[] = {
         {"4.5ms", SECONDS, 0.0045}, {"2 min", SECONDS, 120},
         {"2.3kW", WATTS, 2300},     {"5mW", WATTS, 0.005},
+        {"1kW/s", RAMP, 1000},      {"60 kW/min", RAMP, 1000},
+        {"2MW/s", RAMP, 2e6},       {"30W/min", RAMP, 0.5},
+        {"1000", RAMP, NAN},        {"1kW", RAMP, NAN},
+        {"1kW/h", RAMP, NAN},       {"1mW/s", RAMP, NAN},
+        {"-1kW/s", RAMP, NAN},      {"1kW/s", WATTS, NAN},
         {"5MW", WATTS, 5e6},        {"5mw", WATTS, NAN},
         {"0.5%", SHARE, 0.005},     {"0,5 %", SHARE, 0.005},
         {"0.5", SHARE, NAN},        {"0", SHARE, 0},

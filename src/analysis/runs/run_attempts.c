@@ -65,7 +65,8 @@ bool run_keeps_file(const char *name)
 {
     return fnmatch("@(" RUN_FILE "|" STEPS_FILE "|" POWER_FILE "|" EVENTS_FILE "|" TURNS_FILE
                    "|" PROGRESS_FILE "|" RESULTS_FILE "|" REQUESTS_FILE "|" SUMMARY_FILE
-                   "|" TRIAL_FILE "|@(profile|plan|kernels)-+([0-9]).csv|sequence-+([0-9]).txt)",
+                   "|" RAMP_FILE "|" TRIAL_FILE
+                   "|@(profile|plan|kernels)-+([0-9]).csv|sequence-+([0-9]).txt)",
                    name, FNM_EXTMATCH) == 0;
 }
 

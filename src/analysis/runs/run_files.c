@@ -85,7 +85,8 @@ const char *run_locate(const char *folder, struct path *found)
 bool run_has_result(const json_t *object)
 {
     return json_object_get(object, "baseline") || json_object_get(object, "budget") ||
-           json_object_get(object, "sweep") || json_object_get(object, "dry_run");
+           json_object_get(object, "ramp") || json_object_get(object, "sweep") ||
+           json_object_get(object, "dry_run");
 }
 
 /* Checks the counts and terms, for which a wrong type would read as 0. Others read as unknown. */
@@ -97,13 +98,14 @@ static bool check_result(json_t *result, struct error *error)
            (run_has_result(result) || refuse(error, "is not a run's result")) &&
            (json_unpack_ex(result, &fault, JSON_VALIDATE_ONLY,
                            "{s?s s?s s?F s?F s?F s?{sF} s?{sF} s?{} s?{} s?{sF sF sF} s?{sF} "
-                           "s?{sF} s?{sF} s?{sF sF sF sF} s?{sF s[]} s?{sF}}",                   //
+                           "s?{sF} s?{sF} s?{sF sF sF sF} s?{sF s[]} s?{sF} s?{sF sF sF}}",      //
                            "gpu_model", "energy_source", "gpus", "steps", "allowed_slowdown",    //
                            "baseline", "steps", "tuned", "steps", "saving", "slowdown",          //
                            "tuning", "probes", "backoffs", "recalibrations",                     //
                            "straggling", "steps", "site", "pauses", "kernel_tuning", "launches", //
                            "budget", "budget_w", "node_share", "window_s", "violations",         //
-                           "sweep", "rounds", "levers", "dry_run", "requests") == 0 ||
+                           "sweep", "rounds", "levers", "dry_run", "requests",                   //
+                           "ramp", "rate_w_per_s", "node_share", "window_s") == 0 ||
             refuse(error, "is not a run's result (%s)", fault.text));
 }
 
@@ -162,8 +164,8 @@ static const struct column step_columns[] = {
     [STEP_ENERGY] = {"energy_j", .dimension = JOULES, .sparse = true},
 };
 
-bool run_read_step_table(const struct path *path, struct arena *arena, struct table *steps,
-                         struct error *error)
+bool run_read_table(const struct path *path, const struct column *columns, int count,
+                    struct arena *arena, struct table *table, struct error *error)
 {
     char *text;
 
@@ -173,7 +175,13 @@ bool run_read_step_table(const struct path *path, struct arena *arena, struct ta
     char *last_end = strrchr(text, '\n');
     if (last_end)
         last_end[1] = '\0'; /* since a row without its end was cut short */
-    return table_parse(path->text, text, step_columns, COUNT_OF(step_columns), arena, steps, error);
+    return table_parse(path->text, text, columns, count, arena, table, error);
+}
+
+bool run_read_step_table(const struct path *path, struct arena *arena, struct table *steps,
+                         struct error *error)
+{
+    return run_read_table(path, step_columns, COUNT_OF(step_columns), arena, steps, error);
 }
 
 /* A step is a reading of its mean power, and a second one ends it in case no other follows. */

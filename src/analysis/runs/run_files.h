@@ -17,6 +17,7 @@ enum { RUN_VERSION = 1 }; /* of the whole folder */
 #define RESULTS_FILE "results.jsonl"
 #define PROGRESS_FILE "progress.jsonl"
 #define REQUESTS_FILE "requests.csv"
+#define RAMP_FILE "ramp.csv"
 #define SUMMARY_FILE "summary.json"
 #define TRIAL_FILE "trial.json"
 
@@ -33,7 +34,7 @@ enum { RUN_VERSION = 1 }; /* of the whole folder */
 /* Gives the folder itself, or the one such subfolder that a killed run has left in it. */
 const char *run_locate(const char *folder, struct path *found);
 
-/* Whether a result or a summary has a saving, a budget, a sweep or a dry run. */
+/* Whether a result or a summary has a saving, a budget, a ramp, a sweep or a dry run. */
 bool run_has_result(const json_t *object);
 
 /* The latest that was stored of a run's saving, budget or sweep, as summary keys; or NULL. */
@@ -57,6 +58,10 @@ bool run_check_version(const char *folder, struct error *error);
 /* Adds its GPUs' readings to `recording`, as `log_read` does, and says if they are partial. */
 bool run_read_power(const char *folder, struct recording *recording, struct warnings *warnings,
                     struct error *error);
+
+/* Reads a log that is a table. It may have no rows, or end in the middle of one. */
+bool run_read_table(const struct path *path, const struct column *columns, int count,
+                    struct arena *arena, struct table *table, struct error *error);
 
 enum { STEP_RANK, STEP_KIND, STEP_TIME, STEP_ENERGY };
 

@@ -120,12 +120,12 @@ static double trial_shortfall_s(const struct budget_policy *policy)
            allowance_left_s(allowance);
 }
 
-/* No trial can lift a site's limit or a rank's clock, and pauses are timed without one. */
+/* No trial can lift a site's limit, a ramp or a rank's clock, and pauses are timed without one. */
 static bool has_trials(const struct budget_policy *policy)
 {
     return policy->baseline.held && !policy->baseline.has_plan && !policy->site_limited &&
            !policy->pauses.on && !policy->job->leases.stuck &&
-           policy->allowance.terms.violations > 0;
+           policy->allowance.terms.violations > 0 && policy->options.ramp.rate_w_per_s == 0;
 }
 
 /* Starts a baseline trial if one is due. Call it between iterations. */
@@ -180,7 +180,7 @@ void budget_policy_set_gpus(struct budget_policy *policy)
                   leases->unlimited_w != governor->unlimited_w ||
                   policy->allowance.terms.budget_w != governor->budget_w;
 
-    if (is_new && leases_control_gpus(leases))
+    if (is_new && leases_control_gpus(leases) && budget_is_set(&policy->options))
         governor_open(governor, leases->gpus, leases->range, leases->unlimited_w,
                       policy->allowance.terms);
     job->gpu_settings =
@@ -248,7 +248,7 @@ static void judge_reading(struct budget_policy *policy, struct job_sample sample
     policy->governor.saving |= policy->job->leases.saving;
     if (policy->governor.gpus)
         governor_observe(&policy->governor, allowance, is_usable ? sample.seconds : 0, level_w,
-                         sample.power.capped);
+                         sample.power.capped && !policy->job->ramp_holds);
     pause_policy_observe(&policy->pauses, policy->job, allowance, sample, level_w);
 }
 
@@ -276,16 +276,18 @@ void budget_policy_tick(struct budget_policy *policy, struct job_power power,
     struct live_job *job = policy->job;
     struct job_sample sample = live_job_read(job, power);
 
-    policy->baseline.held |= sample.throttled;
+    if (policy->joined_s > 0 && job->now_s > policy->joined_s + JOINING_S) {
+        policy->joined_s = 0;
+        take_share(policy, policy->rank_share);
+    }
+    if (!budget_is_set(&policy->options))
+        return;
+    policy->baseline.held |= sample.throttled || job->ramp_holds;
     if (policy->pauses.table && !policy->waves.steering &&
         policy->allowance.over >= UNSTEERED_READINGS)
         pause_policy_turn_on(&policy->pauses, job);
     policy->baseline.has_plan |= job->leases.serves_ranks;
     follow_grant(policy, sample.seconds);
-    if (policy->joined_s > 0 && job->now_s > policy->joined_s + JOINING_S) {
-        policy->joined_s = 0;
-        take_share(policy, policy->rank_share);
-    }
     sample.power.power_w = correct_reading_w(policy, sample, totals);
     if (isnan(power.power_w))
         miss_reading(policy, sample.seconds);

@@ -4,21 +4,30 @@
  */
 #pragma once
 
+#include <math.h>
+
 #include "policy/budget/cost_meter.h"
 #include "policy/budget/governor.h"
 #include "policy/budget/live_job.h"
 #include "policy/budget/pause_policy.h"
 #include "policy/budget/steerer.h"
+#include "policy/ramp/ramp_policy.h"
 
 /* A label that gives the node's share before any rank has joined. */
 #define NODE_SHARE_LABEL "node_share"
 
 struct budget_options {
-    struct terms terms; /* for the whole job */
+    struct terms terms; /* for the whole job; a budget of INFINITY leaves only a ramp to hold */
     double node_share;  /* unless the job's ranks show a smaller one */
     bool steers;        /* concurrency */
     const struct policy *policy;
+    struct ramp_terms ramp; /* which has the same share */
 };
+
+static inline bool budget_is_set(const struct budget_options *options)
+{
+    return options->terms.budget_w < INFINITY;
+}
 
 /* What the job does without limits. */
 struct budget_baseline {

@@ -104,7 +104,8 @@ struct live_trial {
 struct live_job {
     bool knows_server; /* the GPUs of a program that serves the job's batches are recorded */
     double now_s, read_s;
-    bool fresh; /* the latest reading is recent enough to justify more power */
+    bool fresh;      /* the latest reading is recent enough to justify more power */
+    bool ramp_holds; /* the job back, so its power says nothing of what a budget's limits allow */
     struct lease_state leases;
     long batch; /* the latest that any process has begun */
 
