@@ -526,14 +526,18 @@ static void poll_lease_client(struct rank *rank, double now_s)
     rank->ceiling.mhz = max_int(rank->ceiling.mhz, locked ? client->asked_mhz : INT_MAX);
 }
 
-/* This thread has the job's context only once it has collected a mark. */
+/*
+ * This thread has the job's context only once it has collected a mark. A site counts on a job that
+ * it has paused being idle, so the filler yields to a pause as it does to work.
+ */
 static void poll_filler(struct rank *rank, double now_s)
 {
+    double worked_s = rank->gate.waiting ? now_s : rank->active_s;
     char text[2 * MESSAGE_SIZE];
     struct error error;
 
     if (!rank->timing || !rank->timer.adopted || !rank->hello_sent ||
-        filler_poll(&rank->filler, rank->hello.gpu.uuid, rank->active_s, now_s, &error))
+        filler_poll(&rank->filler, rank->hello.gpu.uuid, worked_s, now_s, &error))
         return;
     text_format(text, sizeof text, FILLER_STOPPED "%s", error.text);
     link_send(&rank->session, message_trouble(text));

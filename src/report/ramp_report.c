@@ -99,6 +99,20 @@ static void add_answer(struct document *document, const json_t *ramp, const char
                         rate_at(ramp, "least_w_per_s", 1).text);
 }
 
+/* The summary's other ramps are of single readings, and would seem to contradict the answer. */
+static void append_readings(struct document *document, const json_t *summary, const json_t *ramp)
+{
+    const json_t *shortest = json_array_get(json_object_get(summary, "ramps"), 0);
+    double over_s = number_at(shortest, "over_s");
+
+    if (is_true_at(ramp, "rise_held") &&
+        number_at(shortest, "rise_w") / over_s >
+            number_at(ramp, "node_share") * number_at(ramp, "rate_w_per_s"))
+        document_append(
+            document, " Single readings, which also show shorter dips, rose by up to %s in %s.",
+            phrase_of(number_at(shortest, "rise_w"), "W").text, phrase_of_time(over_s).text);
+}
+
 static void add_cost(struct document *document, const json_t *ramp, double energy_j)
 {
     double lost_s = number_at(json_object_get(ramp, "unsmoothed"), "lost_s");
@@ -146,6 +160,7 @@ void describe_ramp(struct document *document, const json_t *summary)
     if (!json_is_object(ramp))
         return;
     add_answer(document, ramp, basis);
+    append_readings(document, summary, ramp);
     add_cost(document, ramp, number_at(summary, "energy_j"));
     if (!json_is_object(unsmoothed)) {
         document_append(document, " Its power without smoothing is unknown, since the job was not "

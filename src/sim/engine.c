@@ -25,8 +25,9 @@
 #define SLOW_LOCK_STEPS 6
 /* Of a pass's power above idle. An H100 that spun in NCCL drew 152 W beside idle ones at 133 W. */
 #define SPIN_ACTIVITY 0.025
-#define SIDE_ROUNDING 1e-4 /* of a kernel, which may be far shorter than the time since the start \
-                            */
+#define SIDE_ROUNDING                                                           \
+    1e-4 /* of a kernel, which may be far shorter than the time since the start \
+          */
 #define COUNTER_JUMP_J 1e6
 #define COUNTER_EXCESS 0.2
 

@@ -346,6 +346,37 @@ TEST(energy_is_saved_between_ramps_against_the_true_baseline)
     assert_true(true_saving(&runs, 230, 275) > 0.03);
 }
 
+static struct power_cap pause_for_a_while(long step, double now_s)
+{
+    (void)step;
+    return (struct power_cap){TOP_W, TOP_W, now_s > 8 && now_s < 14};
+}
+
+/* The power of the first GPU's filler, at any time in the pause. */
+static double paused_filler_w;
+
+static bool watch_filler(double now_s)
+{
+    if (now_s > 8 && now_s < 14)
+        paused_filler_w = greater(paused_filler_w, sim_attach()->gpus[0].side.power_w);
+    return false;
+}
+
+TEST(no_filler_runs_while_a_site_has_paused_the_job)
+{
+    static struct job_result run;
+    struct scenario scenario = scenario_checkpointing(1, 1000, 30);
+
+    scenario.setup.gpus = 2;
+    scenario.ramp = (struct ramp_terms){RATE / 4, 1, true};
+    scenario.power_cap = pause_for_a_while;
+    scenario.pausable = true;
+    scenario.is_suspended = watch_filler;
+    job_run(&scenario, &run);
+    assert_true(run.paused_s > 3 && run.filler_j > 0);
+    assert_near(paused_filler_w, 0, 0);
+}
+
 /* One rank's filler, for which the test stands in for the session. */
 struct lone_filler {
     struct sim_world *world;
@@ -455,7 +486,8 @@ TEST(the_simulated_filler_slows_work_that_it_overlaps)
     filler_close(&lone->filler);
 }
 
-RUN_TESTS(T(a_grant_that_a_site_restores_is_taken_up_at_the_ramp),
+RUN_TESTS(T(no_filler_runs_while_a_site_has_paused_the_job),
+          T(a_grant_that_a_site_restores_is_taken_up_at_the_ramp),
           T(no_pattern_of_dips_breaks_the_ramp),
           T(a_steady_job_climbs_evenly_and_then_runs_without_limits),
           T(short_waits_within_steps_cost_nothing),
