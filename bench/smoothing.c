@@ -48,14 +48,14 @@ static void compare(int period)
     int seeds = environment("DRAWS") ? (int)environment_number("DRAWS") : USUAL_SEEDS;
     struct figures free = {0}, limited = {0}, filled = {0};
     static struct job_result plain;
-    double seconds = 0;
+    struct tally seconds = {0};
 
     for (int seed = FIRST_SEED; seed < FIRST_SEED + seeds; seed++) {
         struct scenario scenario =
             scenario_checkpointing((uint64_t)seed, period, (DIPS + 1) * period);
 
         job_run_plain(&scenario, &plain);
-        seconds += plain.truth[scenario.steps - 1].time_s;
+        tally_add(&seconds, plain.truth[scenario.steps - 1].time_s);
         free.rise_w = greater(free.rise_w, plain.swings.rise_w);
         free.fall_w = greater(free.fall_w, plain.swings.fall_w);
         scenario.ramp = (struct ramp_terms){RAMP_W_PER_S, 1, false};
@@ -63,7 +63,7 @@ static void compare(int period)
         scenario.ramp.fills = true;
         add_run(&filled, &scenario, &plain);
     }
-    printf("A dip every %.0f s\n", seconds / seeds / (DIPS + 1));
+    printf("A dip every %.0f s\n", seconds.mean / (DIPS + 1));
     print_figures("  unsmoothed", &free);
     print_figures("  --ramp 1kW/s", &limited);
     print_figures("  with --filler", &filled);

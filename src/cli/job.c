@@ -183,9 +183,7 @@ int launch_and_report(const struct session_options *session, const struct launch
     return job.status;
 }
 
-/* Only a mistake on the command line, or a budget or ramp that cannot be held, stops the job from
- * starting.
- */
+/* Only a mistake on the command line, or a bound that cannot be held, stops the job starting. */
 int run_job(const struct job_settings *settings, struct session_options *session, double window_s)
 {
     SCRATCH(arena);

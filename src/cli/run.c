@@ -84,8 +84,7 @@ static bool has_bound(const struct settings *settings)
     return has_budget(settings) || has_ramp(settings);
 }
 
-/* A budget or a ramp alone decides the job's speed. Any of these adds a plan for each pass beneath
- * it. */
+/* A bound alone decides the job's speed. Any of these adds a plan for each pass beneath it. */
 static bool saves_energy(const struct settings *settings)
 {
     return !has_bound(settings) || !isnan(settings->slowdown) || !isnan(settings->switch_s) ||
@@ -184,10 +183,9 @@ const struct command run_command = {
         "slowdown, and reports what was saved. It also records all that measure does. With "
         "--budget it holds the job's GPUs to that power, and with --ramp it bounds how fast that "
         "rises. It then saves energy only if --slowdown, --kernels or --pausable is given too. "
-        "Changing a GPU needs a running "
-        "wattshedd, root or --sudo; without those it saves nothing, refuses a ramp, and holds a "
-        "budget "
-        "by pausing the job between its passes. Whatever goes wrong later, the job runs on.",
+        "Changing a GPU needs a running wattshedd, root or --sudo; without those it saves "
+        "nothing, refuses a ramp, and holds a budget by pausing the job between its passes. "
+        "Whatever goes wrong later, the job runs on.",
     .example = "wattshed run --sudo -- torchrun --nproc-per-node 4 train.py",
     .options = options,
     .operand_count = WRAPS_COMMAND,

@@ -336,9 +336,10 @@ static void fall_back_on_pauses(struct live_session *launch, bool hooked, struct
     }
     if (levers_hold_ramp(session->options.levers))
         recorder_warn(&session->recorder, "the ramp is not held", launch->no_control.text);
-    if (hooked && levers_hold_budget(session->options.levers) &&
-        lever_control_use_pauses(&session->levers, launch->server.socket.text,
-                                 launch->no_control.text, &error))
+    if (!levers_hold_budget(session->options.levers))
+        return;
+    if (hooked && lever_control_use_pauses(&session->levers, launch->server.socket.text,
+                                           launch->no_control.text, &error))
         return;
     if (needs_control(launch))
         launch->refusal = error;

@@ -2,11 +2,13 @@
 
 import unittest
 from contextlib import contextmanager
+from unittest import mock
 
 import torch
 
 from frameworks.mark_log import log, record
 from frameworks.test_loop_marks import PLAIN, Model, Optimizer, accumulate
+from wattshed import Job
 from wattshed._loop import MAX_OPTIMIZER_CALLS
 from wattshed._watcher import watch
 
@@ -62,6 +64,15 @@ def fail_to_capture():
     accumulate([1] * 4)
 
 
+def count_pause_points(filler):
+    with (
+        mock.patch.dict("os.environ", WATTSHED_FILLER=filler),
+        mock.patch.object(Job, "pause_point") as pause_point,
+    ):
+        train(["passes"], 1)
+    return pause_point.call_count
+
+
 class Graphs(unittest.TestCase):
     def steps_of(self, *graphed):
         run = record(train, graphed, MAX_OPTIMIZER_CALLS + 6, hooked=False)
@@ -81,6 +92,10 @@ class Graphs(unittest.TestCase):
 
     def test_marks_go_on_after_a_capture_that_fails(self):
         self.assertEqual(record(fail_to_capture, hooked=False).steps, [PLAIN] * 2)
+
+    def test_only_a_filler_is_told_as_a_capture_begins_and_ends(self):
+        for filler, calls in ("1", 2), ("", 0):
+            self.assertEqual(record(count_pause_points, filler, hooked=False).result, calls)
 
     def test_pytorchs_own_classes_take_the_hooks(self):
         run = record(hooked_methods)

@@ -98,6 +98,17 @@ struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
     return &job;
 }
 
+void budget_job_lease(struct budget_job *job)
+{
+    for (int gpu = 0; gpu < job->world->gpu_count; gpu++) {
+        ports_free(&job->daemon_ends[gpu], &job->client_ends[gpu]);
+        ports_join(&job->daemon_ends[gpu], &job->client_ends[gpu]);
+        job->leases[gpu] = (struct lease){.daemon_context = &job->daemon_context};
+        lease_group_add(job->control->leases, port_link(&job->client_ends[gpu]),
+                        job->world->gpus[gpu].uuid, job->world->now_s);
+    }
+}
+
 void budget_job_set_budget(struct budget_job *job, double budget_w)
 {
     job->audit.earlier_w = job->audit.terms.budget_w;

@@ -44,6 +44,9 @@ struct budget_job {
 struct budget_job *budget_job_start(struct sim_world *world, bool privileged,
                                     struct lever_options options);
 
+/* Asks for new leases, once the first have ended. */
+void budget_job_lease(struct budget_job *job);
+
 void budget_job_set_budget(struct budget_job *job, double budget_w);
 
 /* Puts the GPUs in a site that grants each so much. That bounds their limits only if `grant_binds`.

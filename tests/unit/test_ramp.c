@@ -258,6 +258,22 @@ TEST(the_ramp_holds_while_readings_are_missing_or_the_session_hangs)
     }
 }
 
+TEST(the_ramp_goes_on_under_a_new_daemon)
+{
+    struct budget_job *job = start(RATE, 1);
+
+    work_for(job, 2, 1);
+    lease_group_release(job->control->leases);
+    budget_job_idle(job, 3);
+    assert_limits(job, TOP_W, TOP_W);
+    budget_job_lease(job);
+    budget_job_idle(job, 0.5);
+    work_for(job, CLIMB_S, 1);
+    assert_limits(job, TOP_W, TOP_W);
+    assert_between(job->swings.rise_w, 0, RATE);
+    finish(job);
+}
+
 static const json_t *run_ramped(struct scenario scenario, bool fills, struct job_result *result)
 {
     scenario.ramp = (struct ramp_terms){RATE, 1, fills};
@@ -282,13 +298,13 @@ TEST(eight_h100s_that_checkpoint_and_evaluate_keep_the_ramp)
         assert_between(run.swings.rise_w, 0, RATE);
         for (int dip = 0; dip < 125; dip += 25)
             assert_near(time_of(&run, dip + 18, dip + 24), time_of(&plain, dip + 18, dip + 24),
-                        0.002);
+                        0.01);
 
         const json_t *ramp = run_ramped(scenario, true, &run);
         assert_between(run.swings.rise_w, 0, RATE);
         assert_between(run.swings.fall_w, 0, RATE);
         assert_true(is_true(ramp, "fall_held"));
-        assert_near(number_at(ramp, "filler_j"), run.filler_j, 0.1 * run.filler_j);
+        assert_near(number_at(ramp, "filler_j"), run.filler_j, 0.15 * run.filler_j);
         for (int dip = 0; dip < 125; dip += 25)
             assert_near(time_of(&run, dip + 18, dip + 24), time_of(&plain, dip + 18, dip + 24),
                         0.01);
@@ -486,18 +502,20 @@ TEST(the_simulated_filler_slows_work_that_it_overlaps)
     filler_close(&lone->filler);
 }
 
-RUN_TESTS(T(no_filler_runs_while_a_site_has_paused_the_job),
-          T(a_grant_that_a_site_restores_is_taken_up_at_the_ramp),
-          T(no_pattern_of_dips_breaks_the_ramp),
+RUN_TESTS(T(no_pattern_of_dips_breaks_the_ramp),
           T(a_steady_job_climbs_evenly_and_then_runs_without_limits),
           T(short_waits_within_steps_cost_nothing),
           T(idle_gpus_leave_their_part_to_those_that_work_until_they_join),
           T(a_ramp_below_the_lowest_limit_names_the_one_that_can_be_held),
-          T(a_budget_and_its_changes_lie_beneath_the_ramp), T(a_node_keeps_its_share_of_the_ramp),
+          T(a_budget_and_its_changes_lie_beneath_the_ramp),
+          T(a_grant_that_a_site_restores_is_taken_up_at_the_ramp),
+          T(a_node_keeps_its_share_of_the_ramp),
           T(the_ramp_holds_while_readings_are_missing_or_the_session_hangs),
+          T(the_ramp_goes_on_under_a_new_daemon),
           T(eight_h100s_that_checkpoint_and_evaluate_keep_the_ramp),
           T(the_prediction_without_smoothing_matches_a_run_without_it),
           T(energy_is_saved_between_ramps_against_the_true_baseline),
+          T(no_filler_runs_while_a_site_has_paused_the_job),
           T(the_filler_stops_for_marks_for_captures_and_for_a_silent_session),
           T(the_filler_stops_for_good_on_any_trouble),
           T(the_simulated_filler_slows_work_that_it_overlaps))

@@ -280,8 +280,10 @@ void budget_policy_tick(struct budget_policy *policy, struct job_power power,
         policy->joined_s = 0;
         take_share(policy, policy->rank_share);
     }
-    if (!budget_is_set(&policy->options))
+    if (!budget_is_set(&policy->options)) {
+        job->decision.send = true; /* to learn of leases that come and go */
         return;
+    }
     policy->baseline.held |= sample.throttled || job->ramp_holds;
     if (policy->pauses.table && !policy->waves.steering &&
         policy->allowance.over >= UNSTEERED_READINGS)
