@@ -200,6 +200,7 @@ bench: tests $(TOOLS)/ready $(RIVALS)/ready bench-daemon bench-fleet bench-kerne
 	$(BUILD)/tests/bench-balancing
 	$(BUILD)/tests/bench-forecast
 	$(BUILD)/tests/bench-pausing
+	$(BUILD)/tests/bench-smoothing
 
 bench-daemon: tests
 	$(BUILD)/wattshed simulate --gpus 8 --no-daemon -- $(BUILD)/tests/bench-requests $(BUILD)/wattshedd

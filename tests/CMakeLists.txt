@@ -60,6 +60,9 @@ target_link_libraries(bench-forecast support)
 add_executable(bench-pausing ../bench/pausing.c)
 target_link_libraries(bench-pausing support)
 
+add_executable(bench-smoothing ../bench/smoothing.c)
+target_link_libraries(bench-smoothing support)
+
 add_executable(bench-switching ../bench/switching.c)
 target_link_libraries(bench-switching support)
 
