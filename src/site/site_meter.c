@@ -6,8 +6,8 @@
  *
  * Subtracting what the GPUs draw now would take each cut of their limits for a rise in the other
  * load, and cut again. Instead, the most and the least that they drew in that time give a lower and
- * an upper bound. The lowest recent upper bound says how much power is free, and only a lower bound
- * can take the count above the stated load.
+ * an upper bound. The lowest recent upper bound says how much power is free, and only a recent
+ * lower bound can keep the count above the stated load.
  */
 #include "site/site_meter.h"
 
@@ -52,6 +52,7 @@ static struct meter_period join_periods(const struct meter_period *periods, int 
         all.least_drawn_w = lesser(all.least_drawn_w, it->least_drawn_w);
         all.most_drawn_w = greater(all.most_drawn_w, it->most_drawn_w);
         all.most_idle_w = greater(all.most_idle_w, it->most_idle_w);
+        all.least_other_w = greater(all.least_other_w, it->least_other_w);
         all.most_other_w = lesser(all.most_other_w, it->most_other_w);
         all.most_busy_w = lesser(all.most_busy_w, it->most_busy_w);
         all.most_wanted_w = greater(all.most_wanted_w, it->most_wanted_w);
@@ -91,6 +92,7 @@ static enum meter_health judge_reading(struct site_meter *meter, struct limit_lo
     double most_w = power_w - lag.least_drawn_w;
 
     meter->least_other_w = power_w - lag.most_drawn_w;
+    period->least_other_w = greater(period->least_other_w, meter->least_other_w);
     period->most_other_w = lesser(period->most_other_w, most_w);
     period->most_busy_w = lesser(period->most_busy_w, most_w + lag.most_idle_w);
     return METER_SOUND;
@@ -135,9 +137,10 @@ static double find_wanted_w(struct site_meter *meter, struct meter_terms terms, 
     struct meter_period all = join_periods(meter->periods, METER_PERIODS);
     double least_w = meter->least_other_w, scale = 1 + terms.margin;
 
-    meter->other_w = greater(least_w, lesser(all.most_other_w, greater(stated_w, meter->other_w)));
+    meter->other_w =
+        greater(least_w, lesser(all.most_other_w, greater(stated_w, all.least_other_w)));
 
-    double unsure_w = lesser(scale * meter->other_w, greater(stated_w, meter->counted_w));
+    double unsure_w = lesser(scale * meter->other_w, greater(stated_w, scale * all.least_other_w));
     double busy_w = lesser(scale * all.most_busy_w, stated_w);
     return greater(scale * least_w, greater(unsure_w, busy_w));
 }

@@ -75,8 +75,9 @@ struct site_meter {
     double period_s;
     struct meter_period {
         double least_drawn_w, most_drawn_w, most_idle_w;
-        double most_other_w; /* the lowest upper bound from any of its readings */
-        double most_busy_w;  /* the same, if all idle GPUs were to start work */
+        double least_other_w; /* the highest lower bound from any of its readings */
+        double most_other_w;  /* the lowest upper bound */
+        double most_busy_w;   /* the same, if all idle GPUs were to start work */
         double most_wanted_w;
     } periods[METER_PERIODS]; /* the newest first, each half as long as a reading may lag */
 };

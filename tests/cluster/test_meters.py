@@ -12,7 +12,7 @@ from .prometheus import start_prometheus
 NODES, OTHER_W = 2, 400
 GPUS_W = NODES * SAFE_W
 BUDGET_W = GPUS_W + NODES * OTHER_W
-# With --meter-age 2s, the guarantee allows a rise of 10% in about 20 s. This is the steepest within it.
+# With --meter-age 2s, the guarantee allows a rise of 10% in about 20 s. This just keeps to it.
 NOTCHES, NOTCH_S = 130, 2
 
 
@@ -104,7 +104,7 @@ class Meters(Site):
 
         self.await_freed()
         self.pdus = "a"
-        self.await_fallback("fewer-series", "has fewer series than it had")
+        self.await_fallback("fewer-series", "has fewer series")
         self.pdus = "ab"
         self.await_freed()
         self.prometheus.kill()

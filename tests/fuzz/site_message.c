@@ -1,9 +1,14 @@
-/* What comes over a site's broker: reports, grants, the leader record, terms, status and history.
+/*
+ * What comes over a site's broker: reports, grants, the leader record, terms, status and history.
+ * Also Prometheus's answers.
  */
+#include <math.h>
+
 #include "fuzz/report.h"
 #include "report/history_report.h"
 #include "report/site_report.h"
 #include "site/coordinator.h"
+#include "site/files/meter_answer.h"
 #include "site/grant.h"
 #include "site/live/history_records.h"
 #include "site/live/site_messages.h"
@@ -59,6 +64,23 @@ static void inherit(const struct site *site, const json_t *stored)
     grid_events_close(&events);
 }
 
+/* Whatever a meter says, at least a tenth of the stated load counts. */
+static void follow_meter(const json_t *answer, const struct names *limits)
+{
+    const struct limit_load load = {BUDGET_W, 400, .drawn_w = 300};
+    struct meter_reading reading = {0};
+    struct site_meter meter = {0};
+    struct error error;
+
+    if (!meter_answer_read(answer, limits, &reading, &(struct warnings){0}, &error))
+        return;
+    for (int second = 1; second < 30; second++) {
+        meter.latest = (struct meter_reading){reading.power_w + second, reading.parts};
+        site_meter_update(&meter, (struct meter_terms){2, 0.1}, load, second);
+        fuzz_require(isfinite(meter.counted_w) && meter.counted_w >= 0.1 * load.stated_w);
+    }
+}
+
 /* The period is that of the seeds. */
 static void report_history(struct document *document, const json_t *record)
 {
@@ -101,6 +123,8 @@ void fuzz_file(const char *path)
             &grant, grant.sent_s);
     read_leader_record(message, 1, &site, &leader_record, &error);
     inherit(&site, message);
+    follow_meter(message, NULL);
+    follow_meter(message, &site.names);
     describe_site(&document, message);
     report_history(&document, message);
     fuzz_render(&document);

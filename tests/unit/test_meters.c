@@ -160,6 +160,23 @@ TEST(a_load_above_the_constant_cuts_the_gpus_and_no_fault_or_restart_undoes_that
     virtual_site_free(site);
 }
 
+/* The GPUs rest for 2 s in every 20, so no reading can show that the other load is low. */
+TEST(one_high_reading_is_forgotten_though_jobs_swing)
+{
+    struct site_meter meter = {0};
+
+    for (int second = 1; second < 600; second++) {
+        struct limit_load load = {5000, 1000, .drawn_w = second % 20 < 2 ? 1000 : 3000};
+
+        if (second % 15 == 0)
+            meter.latest = (struct meter_reading){second == 300 ? 5200 : 3700 + second % 7, 2};
+        site_meter_update(&meter, (struct meter_terms){30, 0.1}, load, second);
+        if (second == 350)
+            assert_near(meter.counted_w, 1.1 * 2200, 1e-6);
+    }
+    assert_true(meter.counted_w == 1000 && meter.reported_w == 1000);
+}
+
 /* The site's own check fails as soon as the limits and the true other load exceed the budget. */
 TEST(what_idle_nodes_will_draw_is_not_given_away)
 {
@@ -250,14 +267,43 @@ TEST(series_add_up_by_their_racks_and_rows)
     names_free(&limits);
 }
 
+static struct meter_reading read_series(const char *first, const char *second, const char *third)
+{
+    json_auto_t *answer =
+        json_pack("{s{ss s[{s[is]} {s[is]} {s[is]}]}}", "data", "resultType", "vector", "result",
+                  "value", 1, first, "value", 1, second, "value", 1, third);
+    struct meter_reading reading = {0};
+    struct error error;
+
+    assert_ok(meter_answer_read(answer, NULL, &reading, &(struct warnings){0}, &error), &error);
+    return reading;
+}
+
+/* Otherwise an exporter that has hung would seem to give new readings. */
+TEST(the_order_of_the_series_does_not_change_a_reading)
+{
+    assert_true(read_series("4100.3", "3900.6", "4000.2").power_w ==
+                read_series("4000.2", "4100.3", "3900.6").power_w);
+}
+
+TEST(a_series_that_reads_zero_or_less_is_missing)
+{
+    struct meter_reading reading = read_series("0", "4000", "-1");
+
+    assert_true(reading.parts == 1 && reading.power_w == 4000);
+}
+
 RUN_TESTS(T(gpus_get_more_than_the_constant_gave_them_and_the_site_stays_within_its_budget),
           T(a_racks_meter_frees_power_for_the_whole_site),
           T(every_fault_falls_back_to_the_constant_and_raises_nothing),
           T(a_part_that_was_lost_before_a_restart_is_still_missed),
           T(a_part_that_is_added_counts_once_it_has_lasted),
           T(a_load_above_the_constant_cuts_the_gpus_and_no_fault_or_restart_undoes_that),
+          T(one_high_reading_is_forgotten_though_jobs_swing),
           T(what_idle_nodes_will_draw_is_not_given_away),
           T(a_late_reading_of_a_cut_is_not_taken_for_other_load),
           T(neither_a_late_reading_nor_a_fault_makes_an_event_look_missed),
           T(freed_power_is_handed_out_no_faster_than_the_ramp),
-          T(series_add_up_by_their_racks_and_rows))
+          T(series_add_up_by_their_racks_and_rows),
+          T(the_order_of_the_series_does_not_change_a_reading),
+          T(a_series_that_reads_zero_or_less_is_missing))

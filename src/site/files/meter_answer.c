@@ -1,9 +1,12 @@
 #include "site/files/meter_answer.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/json.h"
 #include "base/text.h"
+
+#define STEPS_PER_W 1024 /* a power of two, so that sums are exact and the same in any order */
 
 /* Prometheus writes each value as text, which may be "NaN" or "+Inf". */
 static double read_value(const json_t *series)
@@ -12,7 +15,7 @@ static double read_value(const json_t *series)
     char *end = NULL;
     double value = text ? strtod(text, &end) : NAN;
 
-    return text && end != text && !*end ? value : NAN;
+    return text && end != text && !*end ? round(value * STEPS_PER_W) / STEPS_PER_W : NAN;
 }
 
 /* Returns -1 for none. */
@@ -38,6 +41,7 @@ bool meter_answer_read(const json_t *answer, const struct names *limits,
 {
     const json_t *data = json_object_get(answer, "data");
     const json_t *all = json_object_get(data, "result");
+    bool has_power = false;
     char reason[200];
 
     TEXT_COPY(reason, text_at(answer, "error"));
@@ -49,16 +53,18 @@ bool meter_answer_read(const json_t *answer, const struct names *limits,
     if (strcmp(text_at(data, "resultType"), "vector") != 0)
         return fail(error,
                     "the query does not give an instant vector (write one such as pdu_watts)");
-    if (json_array_size(all) == 0)
-        warn(warnings, "the query finds no series");
     for (size_t i = 0; i < json_array_size(all); i++) {
         const json_t *series = json_array_get(all, i);
         int limit = limits ? find_limit(series, limits, warnings) : 0;
+        double power_w = read_value(series);
 
-        if (limit < 0)
+        if (limit < 0 || power_w <= 0)
             continue;
-        readings[limit].power_w += read_value(series);
+        readings[limit].power_w += power_w;
         readings[limit].parts++;
+        has_power = true;
     }
+    if (!has_power && !warnings->count)
+        warn(warnings, "the query finds no series above 0 W");
     return true;
 }
