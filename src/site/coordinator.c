@@ -155,8 +155,8 @@ static void ask_to_pause(struct coordinator *coordinator, const struct site_job 
         struct node_gpu_state *gpu = &coordinator->states[member->node].gpus[member->gpu];
 
         gpu->wants_pause = job->pause;
-        if (!gpu->pause)
-            gpu->asked_s = now_s;
+        if (!job->pause || gpu->asked_s == 0)
+            gpu->asked_s = job->pause ? now_s : 0;
     }
 }
 
@@ -242,10 +242,12 @@ bool coordinator_plan(struct coordinator *coordinator, const struct target_ramp 
     bool shared =
         !is_due || coordinator->role == STANDING_BY || share(coordinator, target, now_s, error);
     bool fit = load_bounds(coordinator);
-    if (!shared || coordinator->role != LEADING)
+    if (!shared || coordinator->role == STANDING_BY)
         return shared;
     for (int job = 0; job < list->names.count; job++)
         ask_to_pause(coordinator, &list->jobs[job], now_s);
+    if (coordinator->role == OBSERVING)
+        return true;
     for (int job = 0; (may_raise || !fit) && job < list->names.count; job++)
         lower(coordinator, &list->jobs[job]);
     for (int job = 0; may_raise && job < list->names.count; job++)

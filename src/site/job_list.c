@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+#define SETTLING_S 4 /* from the last report before a pause until readings show only the pause */
+
 struct builder {
     struct job_list *list;
     const struct site *site;
@@ -68,7 +70,8 @@ static void add_gpu(struct builder *builder, struct site_job *job, const struct 
     job->top_w = min_int(job->top_w, reported->top_w);
     job->held_w = min_int(job->held_w, state->gpus[gpu].granted_w);
     job->demand_w = max_int(job->demand_w, state->gpus[gpu].demand.limit_w);
-    if (state->gpus[gpu].pause)
+    job->ran_lately |= builder->now_s - state->gpus[gpu].ran_s < SETTLING_S;
+    if (state->gpus[gpu].asked_s > 0)
         job->asked_for_s = greater(job->asked_for_s, builder->now_s - state->gpus[gpu].asked_s);
     job->power_w += (reported->power_w - job->power_w) / job->gpus;
 }

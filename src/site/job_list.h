@@ -36,6 +36,7 @@ struct site_job {
     int share_w, goal_w; /* its share now, and the share that it is moving towards */
     bool pause;
     double asked_for_s; /* how long it has been asked to pause already */
+    bool ran_lately;    /* so `power_w` may be from before a pause */
     struct throughput_loss loss;
 };
 

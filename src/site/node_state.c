@@ -71,6 +71,8 @@ void node_receive(struct node_state *state, const struct node_report *report, lo
             gpu->granted_w = *bound_w = ceiling_w;
         *bound_w = max_int(ceiling_w, acks ? gpu->granted_w : *bound_w);
         demand_observe(&gpu->demand, &report->gpus[i], now_s);
+        if (report->gpus[i].job < 0 || !report->jobs[report->gpus[i].job].claims.paused)
+            gpu->ran_s = now_s;
     }
     state->bounds.count = max_int(report->gpu_count, acks ? 0 : state->bounds.count);
     await_ack(state, now_s);

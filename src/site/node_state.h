@@ -20,7 +20,8 @@ struct node_gpu_state {
     int granted_w;
     int next_w; /* for the coming grant; never above the bound */
     bool pause, wants_pause;
-    double asked_s; /* when the pause was first granted */
+    double asked_s; /* since when its job has been chosen to pause; 0 if it is not */
+    double ran_s;   /* when it was last reported as not paused */
     struct demand demand;
 };
 

@@ -12,6 +12,7 @@
 /* What a paused GPU draws, as shares of its lowest limit. */
 #define USUAL_PAUSED_SHARE 0.7
 #define HIGHEST_PAUSED_SHARE 0.9
+#define NOISE_SHARE 0.1 /* by which its readings vary, apart from other GPUs' */
 
 #define UNKNOWN_STOP_S 30
 #define LATE_S 1 /* a limit takes about this long to act in any case */
@@ -34,7 +35,8 @@ static int by_weight(const void *a, const void *b)
 static double saving_w(const struct site_job *job, double assumed_share)
 {
     bool measured = job->claims.paused && !isnan(job->power_w);
-    double idle_w = measured ? lesser(job->power_w, job->least_w) : assumed_share * job->least_w;
+    double most_w = (measured && !job->ran_lately ? 1 : assumed_share) * job->least_w;
+    double idle_w = measured ? lesser(job->power_w, most_w) : most_w;
 
     return job->gpus * (job->least_w - idle_w);
 }
@@ -54,21 +56,27 @@ static double look_ahead_s(const struct site_job *job, const struct target_ramp 
                                                                    : stop_s;
 }
 
-/* Each choice depends only on earlier ones, so none oscillates. */
+/*
+ * Each choice depends only on earlier ones, and a job resumes only with room for the noise in their
+ * readings, so none oscillates.
+ */
 static void choose_pauses(const struct pausable_jobs *jobs, const struct target_ramp *target,
                           struct pause_plan *plan)
 {
-    double load_w = jobs->least_w;
+    double load_w = jobs->least_w, noise_w = 0;
 
     plan->shortfall_w = plan->beyond_limits_w = greater(load_w - target->target_w, 0);
     for (int i = 0; i < jobs->count; i++) {
         struct site_job *job = jobs->items[i];
         double ahead_s = look_ahead_s(job, target);
+        bool is_asked = job->asked_for_s > 0 || job->claims.paused;
 
         plan->ahead_s = greater(plan->ahead_s, ahead_s);
-        job->pause = load_w > target_ramp_lowest_w(target, ahead_s);
+        job->pause = load_w + (is_asked ? noise_w : 0) > target_ramp_lowest_w(target, ahead_s);
         plan->some_are_stopping |= job->pause && !job->claims.paused;
         load_w -= saving_w(job, HIGHEST_PAUSED_SHARE);
+        if (job->claims.paused)
+            noise_w = hypot(noise_w, NOISE_SHARE * job->least_w * sqrt(job->gpus));
         plan->shortfall_w = greater(plan->shortfall_w - saving_w(job, USUAL_PAUSED_SHARE), 0);
     }
 }

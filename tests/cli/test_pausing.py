@@ -1,14 +1,25 @@
 """Jobs under `run --pausable` in a live site."""
 
+import math
 import signal
+import sys
+import time
 
-from .harness import BUILD, EXAMPLE, FOR_EVER, LEARNING_PATIENCE_S, WATTSHED
+from .harness import BUILD, EXAMPLE, FOR_EVER, LEARNING_PATIENCE_S, ROOT, WATTSHED
 from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Site
 
 # It waits for each step. The example pipeline queues dozens of them, which no pause can recall.
 LOOP = (BUILD / "example-mpi", FOR_EVER)
 RUN = (WATTSHED, "run", "--pausable", "-o", "run", "--html", "run.html", "--")
 NODES, TOP_W, LEAST_W = 3, GPUS * 400, GPUS * 100
+
+LONG_STEPS = """
+import wattshed, wattshed.sim
+job = wattshed.Job(0, 1)
+while True:
+    job.step()
+    wattshed.sim.charge("forward", 4)
+"""
 
 
 class Pausing(Site):
@@ -87,3 +98,35 @@ class Pausing(Site):
         self.claim_a_curve()
         self.pause_until_a_signal()
         self.pause_on_two_nodes_until_the_event_ends()
+
+
+class Announced(Site):
+    def train(self, gpu):
+        env = self.machines[0].env | {"PYTHONPATH": str(ROOT / "python"), "LOCAL_RANK": str(gpu)}
+        run = (WATTSHED, "run", "--pausable", "-o", f"run{gpu}", "--")
+        self.logged(f"job{gpu}", *run, sys.executable, "-B", "-c", LONG_STEPS, env=env)
+
+    def test_one_event_is_met_by_pauses_and_one_that_cannot_be_is_announced_once(self):
+        """How early jobs pause is judged in virtual time, so here a slow host has some seconds."""
+        self.build(1, Broker(self).url)
+        self.watch_energy()
+        self.start_daemon(0)
+        leader = self.serve("leader", TOP_W + OTHER_W)
+        self.await_log("n0", "connected")
+        for gpu in range(GPUS):
+            self.train(gpu)
+        for run in ("run0", "run1"):
+            self.wait_until("its steps are timed", lambda run=run: self.read_steps(0, run)[3:], 90)
+        start_s, limit_w = math.ceil(time.time() + 20), LEAST_W + OTHER_W - 30
+        self.announce(f"{start_s},{start_s + 10},{limit_w}\n+1h,+2h,{OTHER_W}\n")
+        self.wait_until("it has ended", lambda: time.time() > start_s + 12, 90)
+        leader.terminate()
+        leader.communicate()
+
+        self.report("--event=last", "--csv=windows.csv")
+        verdicts = [row["verdict"] for row in self.read_rows("windows.csv") if row["limit_w"]]
+        drawn_w = [self.energy_j(at_s, at_s + 1) + OTHER_W for at_s in range(start_s, start_s + 10)]
+        self.assertGreater(verdicts.count("met"), 5)
+        for verdict, power_w in zip(verdicts, drawn_w, strict=True):
+            self.assertTrue(verdict != "met" or power_w <= limit_w)
+        self.assertEqual(self.log("leader").count(f"the limit of {OTHER_W} W from"), 1)

@@ -1,6 +1,7 @@
 /* Grid events that are announced in time are met, and the others are announced as at risk. */
 #include <math.h>
 
+#include "site/live/site_warnings.h"
 #include "support/virtual_site.h"
 
 #include "support/draw.h"
@@ -86,7 +87,7 @@ static struct virtual_site *draw_site(uint64_t seed)
             .demand_w = draw_between(random, 200, TOP_W),
             .paused_w = draw_between(random, 0.5, 0.9) * LEAST_W,
             .steps = {longest_s * (job ? draw_between(random, 0.1, 1) : 1),
-                      draw_between(random, 0, 0.5), draw_between(random, 0.4, 0.9)}};
+                      draw_between(random, 0, 0.5), .exponent = draw_between(random, 0.4, 0.9)}};
     return site;
 }
 
@@ -179,6 +180,81 @@ TEST(an_event_that_cannot_be_met_is_known_when_it_arrives)
     assert_true(timely.shortfall_w == 0 && timely.late_s == 0);
 }
 
+/* The first job's reading stays as high as it was for 2 s after it has stopped. */
+TEST(a_reading_from_before_a_pause_raises_no_alarm_and_pauses_no_other_job)
+{
+    struct virtual_site *site = site_of_jobs(2, 1);
+
+    site->jobs[0].paused_w = TOP_W;
+    settle(site);
+    announce(site, 100, 2 * (OTHER_W + GPUS * LEAST_W) - 20);
+    while (!site->jobs[0].steps.barrier.taken)
+        virtual_site_run(site, site->tick_s);
+    for (int tick = 0; tick < 100; tick++) {
+        site->jobs[0].paused_w = tick < 20 ? TOP_W : IDLE_W;
+        virtual_site_run(site, site->tick_s);
+        assert_false(site->jobs[1].steps.barrier.step);
+        assert_int_equal(site->coordinators->coordinator.pauses.risk_count, 0);
+    }
+    assert_met(site);
+    virtual_site_free(site);
+}
+
+TEST(noise_in_a_paused_jobs_reading_does_not_stop_and_start_the_next)
+{
+    struct virtual_site *site = site_of_jobs(2, 1);
+
+    settle(site);
+    announce(site, 100, 2 * OTHER_W + GPUS * (IDLE_W + LEAST_W));
+    for (int second = 0; second < 100 + EVENT_S - 1; second++) {
+        site->jobs[0].paused_w = IDLE_W + (second / 2 % 2 ? 2 : -2);
+        virtual_site_run(site, 1);
+        assert_true(second < 100 || site->jobs[1].steps.barrier.taken);
+    }
+    virtual_site_free(site);
+}
+
+TEST(a_pilot_does_not_take_its_jobs_for_slow_to_pause)
+{
+    struct virtual_site *site = site_of_jobs(2, 1);
+
+    site->observes = site->nodes[0].only_reports = site->nodes[1].only_reports = true;
+    settle(site);
+    announce(site, 100, 2 * (OTHER_W + GPUS * LEAST_W) - 100);
+    for (int second = 0; second < 120; second++) {
+        virtual_site_run(site, 1);
+        assert_int_equal(site->coordinators->coordinator.pauses.risk_count, 0);
+    }
+    assert_true(site->coordinators->coordinator.list.jobs->pause);
+    virtual_site_free(site);
+}
+
+TEST(a_risk_that_comes_and_goes_is_announced_once_for_each_cause)
+{
+    static const struct {
+        double at_s, shortfall_w;
+        const char *words;
+    } sightings[] = {{1, 0, "may not be met until 1970-01-01 01:00:30 UTC"},
+                     {2, 0, NULL},
+                     {3, 20, "cannot be met"},
+                     {500, 5, NULL},
+                     {1000, 20, NULL},
+                     {1700, 20, "cannot be met"}};
+    struct known_risks known = {0};
+
+    for (int i = 0; i < COUNT_OF(sightings); i++) {
+        struct pause_plan plan = {.risk_count = 1,
+                                  .risks = {{{3600, 7200, 1000}, sightings[i].shortfall_w, 30}}};
+        struct warnings said = {0};
+
+        warn_of_new_risks(&(struct pause_plan){0}, &known, sightings[i].at_s, &said);
+        warn_of_new_risks(&plan, &known, sightings[i].at_s, &said);
+        assert_int_equal(said.count, sightings[i].words != NULL);
+        if (sightings[i].words)
+            assert_contains(said.text[0], sightings[i].words);
+    }
+}
+
 TEST(a_job_is_timed_with_its_evaluations_but_not_its_start_or_its_pauses)
 {
     static const struct {
@@ -205,4 +281,8 @@ RUN_TESTS(T(every_feasible_event_announced_two_steps_and_one_ramp_ahead_is_met),
           T(a_job_pauses_only_just_in_time_and_only_if_it_is_needed),
           T(a_new_leader_keeps_the_pauses_for_an_event_that_has_not_begun),
           T(an_event_that_cannot_be_met_is_known_when_it_arrives),
+          T(a_reading_from_before_a_pause_raises_no_alarm_and_pauses_no_other_job),
+          T(noise_in_a_paused_jobs_reading_does_not_stop_and_start_the_next),
+          T(a_pilot_does_not_take_its_jobs_for_slow_to_pause),
+          T(a_risk_that_comes_and_goes_is_announced_once_for_each_cause),
           T(a_job_is_timed_with_its_evaluations_but_not_its_start_or_its_pauses))

@@ -10,7 +10,6 @@
 #include "base/phrase.h"
 #include "base/text.h"
 #include "site/live/site_messages.h"
-#include "site/live/site_warnings.h"
 #include "site/live/status.h"
 
 #define ROUND_S 0.1
@@ -219,12 +218,19 @@ json_t *site_server_status(const struct site_server *server)
                         clock_now_s());
 }
 
+/* Until all its nodes have had time to report, the site seems unable to shed anything. */
+static bool knows_risks(const struct site_server *server)
+{
+    return server->coordinator.role != STANDING_BY && clock_now_s() >= server->heard_s;
+}
+
 struct warnings site_server_warnings(const struct site_server *server)
 {
     struct warnings all = server->of_files;
 
     warnings_add(&all, &server->of_meters);
-    warn_of_risks(&server->announced, NULL, &all);
+    if (knows_risks(server))
+        warn_of_risks(&server->coordinator.pauses, &all);
     warnings_add(&all, &server->of_terms);
     warnings_add(&all, &server->of_history);
     warnings_add(&all, &server->warnings);
@@ -280,17 +286,13 @@ static void log_meters(struct site_server *server)
     log_new_warnings(server, &current, &server->of_meters);
 }
 
-/* Until all its nodes have had time to report, the site seems unable to shed anything. */
 static void log_risks(struct site_server *server)
 {
-    const struct coordinator *coordinator = &server->coordinator;
     struct warnings fresh = {0};
 
-    if (coordinator->role == STANDING_BY || clock_now_s() < server->heard_s)
-        return;
-    warn_of_risks(&coordinator->pauses, &server->announced, &fresh);
+    if (knows_risks(server))
+        warn_of_new_risks(&server->coordinator.pauses, &server->risks, clock_now_s(), &fresh);
     log_new_warnings(server, &fresh, &(struct warnings){0});
-    server->announced = coordinator->pauses;
 }
 
 /*

@@ -7,6 +7,7 @@
 #include "site/live/history_writer.h"
 #include "site/live/prometheus.h"
 #include "site/live/site_terms.h"
+#include "site/live/site_warnings.h"
 #include "site/live/store.h"
 
 struct site_server_options {
@@ -48,7 +49,7 @@ struct site_server {
     enum coordinator_role role;
     struct error trouble;
     struct warnings of_terms, of_history, of_meters;
-    struct pause_plan announced;
+    struct known_risks risks;
     bool was_short;
 };
 
