@@ -58,7 +58,7 @@ static void compare(int period)
         tally_add(&seconds, plain.truth[scenario.steps - 1].time_s);
         free.rise_w = greater(free.rise_w, plain.swings.rise_w);
         free.fall_w = greater(free.fall_w, plain.swings.fall_w);
-        scenario.ramp = (struct ramp_terms){RAMP_W_PER_S, 1, false};
+        scenario.ramp = (struct ramp_terms){RAMP_W_PER_S, 1, .fills = false};
         add_run(&limited, &scenario, &plain);
         scenario.ramp.fills = true;
         add_run(&filled, &scenario, &plain);
@@ -80,10 +80,31 @@ static void compare_pipeline(int microbatches, double window_s)
     scenario.forward_s = 0.02;
     scenario.microbatches = microbatches;
     job_run_plain(&scenario, &runs.plain);
-    scenario.ramp = (struct ramp_terms){RAMP_W_PER_S, window_s, false};
+    scenario.ramp = (struct ramp_terms){RAMP_W_PER_S, window_s, .fills = false};
     job_measure(&scenario, &runs.tuned);
     printf("A pipeline with %d microbatches and --window %.0fs: steady steps take %+.1f%%\n",
            microbatches, window_s, 100 * true_slowdown(&runs, scenario.steps / 2, scenario.steps));
+}
+
+/* The GPUs wait for each step's longest batch, so the job's own power swings beyond the ramp. */
+static void compare_lengths(double forward_s, double spread)
+{
+    static struct comparison runs;
+    struct scenario scenario = scenario_checkpointing(FIRST_SEED, INT_MAX, (int)(12 / forward_s));
+
+    scenario.microbatches = 1;
+    scenario.forward_s = forward_s;
+    scenario.length_spread = spread;
+    job_run_plain(&scenario, &runs.plain);
+    printf("Lengths that vary by %.0f%%, in steps of %.1f s: steady steps take", 100 * spread,
+           runs.plain.truth[scenario.steps - 1].time_s / scenario.steps);
+    for (int window_s = 1; window_s <= 3; window_s += 2) {
+        scenario.ramp = (struct ramp_terms){RAMP_W_PER_S, window_s, .fills = false};
+        job_measure(&scenario, &runs.tuned);
+        printf(" %+.1f%% (--window %ds)",
+               100 * true_slowdown(&runs, scenario.steps / 2, scenario.steps), window_s);
+    }
+    printf("\n");
 }
 
 TEST(by_how_often_the_job_dips)
@@ -98,6 +119,9 @@ TEST(by_how_often_the_job_dips)
         compare_pipeline(microbatches, 1);
         compare_pipeline(microbatches, 3);
     }
+    compare_lengths(0.05, 0.2);
+    compare_lengths(0.25, 0.2);
+    compare_lengths(0.25, 0.5);
 }
 
 RUN_TESTS(T(by_how_often_the_job_dips))

@@ -129,7 +129,8 @@ static bool read_budget(const struct settings *settings, char **command, struct 
     if (has_ramp(settings))
         budget->ramp = (struct ramp_terms){
             settings->ramp_w_per_s, clamp(terms->window_s, LEAST_RAMP_WINDOW_S, MOST_RAMP_WINDOW_S),
-            settings->filler && !settings->dry_run};
+            settings->filler && !settings->dry_run,
+            .may_lengthen = !(settings->terms.window_s >= LEAST_RAMP_WINDOW_S)};
     if (!has_budget(settings)) {
         terms->budget_w = INFINITY;
         return budget->ramp.window_s == terms->window_s ||

@@ -27,7 +27,6 @@ enum { JOIN_S = 2 };
 #define ARRIVALS_POLL_S 0.005
 #define SIGNAL_DELAY_S 0.5
 #define FALL_POLL_S 0.05
-#define LONGEST_FALL_S 60
 
 _Static_assert((int)WS_PASS_FORWARD == FORWARD && (int)WS_PASS_BACKWARD == BACKWARD &&
                    (int)WS_PASS_BACKWARD_INPUT == BACKWARD_INPUT &&
@@ -346,15 +345,13 @@ void ws_microbatch_size(ws_job *job, int microbatch, double tokens, double seque
         rank_announce(&job->rank, microbatch, (struct batch_size){tokens, sequences});
 }
 
-/* The filler ends with the job's context, so the last fall must come first. A signal cuts it short.
- */
+/* The filler ends with the job's context, so the last fall comes first. A signal cuts it short. */
 static void await_fall(const struct rank *rank)
 {
     const struct timespec period = clock_timespec(FALL_POLL_S);
     double idle_s = clock_now_s();
 
-    while (filler_is_needed(&rank->filler, idle_s, clock_now_s()) &&
-           clock_now_s() < idle_s + LONGEST_FALL_S && nanosleep(&period, NULL) == 0)
+    while (filler_is_falling(&rank->filler, idle_s, clock_now_s()) && nanosleep(&period, NULL) == 0)
         continue;
 }
 

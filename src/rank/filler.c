@@ -82,6 +82,13 @@ bool filler_is_needed(const struct filler *filler, double idle_s, double now_s)
     return filler->state == FILLER_READY && now_s < greater(idle_s, filler->wanted_s) + NOTICE_S;
 }
 
+/* Ranks that work on could keep the filler needed for ever. */
+bool filler_is_falling(const struct filler *filler, double idle_s, double now_s)
+{
+    return filler_is_needed(filler, idle_s, now_s) &&
+           now_s < idle_s + filler->table->longest_fall_s;
+}
+
 void filler_close(struct filler *filler)
 {
     filler->state = FILLER_OFF;

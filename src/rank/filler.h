@@ -1,6 +1,7 @@
 /*
  * The load that keeps a job's power from falling too fast. It runs in the job's CUDA context, on a
- * stream and on memory of its own, and nothing of the job's ever waits for that stream.
+ * stream and on memory of its own. The job waits for its few kernels only by synchronising the
+ * whole context.
  */
 #pragma once
 
@@ -30,7 +31,10 @@ void filler_mark(struct filler *filler, bool recorded);
 bool filler_poll(struct filler *filler, const char *gpu_uuid, double worked_s, double now_s,
                  struct error *error);
 
-/* Whether a job that has been idle since `idle_s` should wait for its power to fall. */
+/* Whether the session asks for it, or may be about to, in a job that is idle since `idle_s`. */
 bool filler_is_needed(const struct filler *filler, double idle_s, double now_s);
+
+/* Whether a job that ended at `idle_s` should still wait for its power to fall. */
+bool filler_is_falling(const struct filler *filler, double idle_s, double now_s);
 
 void filler_close(struct filler *filler);

@@ -1,29 +1,40 @@
 #include "report/ramp_report.h"
 
+#include <math.h>
+
 #include "analysis/runs/unsmoothed_file.h"
 #include "report/result_fields.h"
 
-static json_t *json_of_verdict(double swing_w, double allowed_w)
+/* The counters may miss so much of the rate. The limits allow for that, but the filler cannot. */
+#define HIDDEN_FALL_S 0.1
+
+/* The true swing may be `hidden_w` more. */
+static json_t *json_of_verdict(double swing_w, double hidden_w, double allowed_w)
 {
-    return isnan(swing_w) ? json_null() : json_boolean(swing_w <= allowed_w);
+    if (swing_w > allowed_w)
+        return json_false();
+    return swing_w + hidden_w <= allowed_w ? json_true() : json_null();
 }
 
 json_t *json_of_ramp_result(struct ramp_result result)
 {
     struct ramp_terms terms = result.terms;
     double allowed_w = result.node_share * terms.rate_w_per_s * terms.window_s;
+    double fall_w = terms.fills ? result.fall_w : NAN;
+    double unread_w = result.unread_share > 0 ? INFINITY : 0;
+    double hidden_w = unread_w + allowed_w * HIDDEN_FALL_S / terms.window_s;
 
-    return json_pack("{sf sf sf so so so so so so so so}",                                       //
-                     "rate_w_per_s", terms.rate_w_per_s,                                         //
-                     "window_s", terms.window_s,                                                 //
-                     "node_share", result.node_share,                                            //
-                     "rise_held", json_of_verdict(result.rise_w, allowed_w),                     //
-                     "fall_held", json_of_verdict(terms.fills ? result.fall_w : NAN, allowed_w), //
-                     "rise_w", number_or_null(result.rise_w),                                    //
-                     "fall_w", number_or_null(result.fall_w),                                    //
-                     "least_w_per_s", number_or_null(result.least_w_per_s),                      //
-                     "throttled_share", number_or_null(result.throttled_share),                  //
-                     "unread_share", number_or_null(result.unread_share),                        //
+    return json_pack("{sf sf sf so so so so so so so so}",                             //
+                     "rate_w_per_s", terms.rate_w_per_s,                               //
+                     "window_s", terms.window_s,                                       //
+                     "node_share", result.node_share,                                  //
+                     "rise_held", json_of_verdict(result.rise_w, unread_w, allowed_w), //
+                     "fall_held", json_of_verdict(fall_w, hidden_w, allowed_w),        //
+                     "rise_w", number_or_null(result.rise_w),                          //
+                     "fall_w", number_or_null(result.fall_w),                          //
+                     "least_w_per_s", number_or_null(result.least_w_per_s),            //
+                     "throttled_share", number_or_null(result.throttled_share),        //
+                     "unread_share", number_or_null(result.unread_share),              //
                      "filler_j", number_or_null(result.filler_j));
 }
 
@@ -65,13 +76,18 @@ static struct phrase rate_at(const json_t *figures, const char *key, double wind
 static void append_verdict(struct document *document, const json_t *ramp, const char *subject,
                            const char *key)
 {
-    document_append(document, " %s %s", subject, is_true_at(ramp, key) ? "held" : "did not hold");
+    const json_t *held = json_object_get(ramp, key);
+
+    document_append(document, " %s %s", subject,
+                    json_is_true(held)    ? "held"
+                    : json_is_false(held) ? "did not hold"
+                                          : "is not known to have held");
 }
 
 static void add_answer(struct document *document, const json_t *ramp, const char *basis)
 {
     double window_s = number_at(ramp, "window_s");
-    bool fills = json_is_boolean(json_object_get(ramp, "fall_held"));
+    bool fills = !isnan(number_at(ramp, "filler_j"));
 
     document_answer(document, "The ramp was %s", rate_at(ramp, "rate_w_per_s", 1).text);
     if (number_at(ramp, "node_share") < 1)
@@ -163,8 +179,8 @@ void describe_ramp(struct document *document, const json_t *summary)
     append_readings(document, summary, ramp);
     add_cost(document, ramp, number_at(summary, "energy_j"));
     if (!json_is_object(unsmoothed)) {
-        document_append(document, " Its power without smoothing is unknown, since the job was not "
-                                  "recorded at full speed.");
+        document_append(document, " The time lost and the power without smoothing are unknown, "
+                                  "since the job was not recorded at full speed.");
         return;
     }
     add_row(document, "with smoothing", basis, ramp, window_s);

@@ -87,8 +87,10 @@ bool lever_control_check(const struct lever_control *control, struct error *erro
         return fail(error, "the job has no GPU");
     if (leases->lost)
         return fail(error, "%s", control->leases->failure.text);
-    return !levers_hold_ramp(control->options) || !leases->unlimited_w ||
-           fail(error, "a GPU takes no power limit");
+    if (!levers_hold_ramp(control->options))
+        return true;
+    return leases->unlimited_w ? fail(error, "a GPU takes no power limit")
+                               : ramp_policy_check(&control->ramp.policy, error);
 }
 
 /* A GPU that is split with MIG draws power for other jobs too, which no pause reaches. */

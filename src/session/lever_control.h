@@ -53,7 +53,7 @@ void lever_control_open(struct lever_control *control);
 /* Takes the daemon's replies and sends the settings. Call it while waiting for the first leases. */
 void lever_control_poll(struct lever_control *control, double now_s);
 
-/* Fails unless every GPU is leased and, for a ramp, takes a power limit. */
+/* Fails unless every GPU is leased and, for a ramp, takes a power limit that can hold it. */
 bool lever_control_check(const struct lever_control *control, struct error *error);
 
 /*

@@ -73,14 +73,24 @@ class Ramp(Case):
         )
         self.assertNotIn("ramp", self.read_json("run/summary.json"))
 
+    def test_a_slow_ramp_gets_a_longer_window_and_a_budget_keeps_its_own(self):
+        run = (WATTSHED, "run", "--ramp", "1.2kW/min", "--budget", 500, "-o", "run")
+        done = self.call(*H100, "--", *run, "--", "sleep", 1)
+        self.assertIn("window is longer than usual: it is 5 s", done.stderr)
+        summary = self.read_json("run/summary.json")
+        self.assertEqual((summary["ramp"]["window_s"], summary["budget"]["window_s"]), (5, 1))
+
     def test_a_ramp_that_no_limit_can_hold_is_refused_before_the_job(self):
         for machine, user, options, reason in (
             (["--no-daemon"], ORDINARY_USER, "", "administrator"),
             (["--no-daemon"], ORDINARY_USER, "--budget 500 --steer concurrency", "administrator"),
             (["--fault", "nvmlDeviceSetPowerManagementLimit,code=3"], (), "", "no power limit"),
             (["--fault", "mig"], (), "", "MIG"),
+            ([], (), "--ramp 1.2kW/min --window 1s", "or this ramp with --window 5s"),
+            ([], (), "--ramp 60W/min", "over 60 s they can hold --ramp 2W/s"),
         ):
-            run = (*user, WATTSHED, "run", "--ramp", "1kW/s", *options.split(), "-o", "run")
+            ramp = () if "--ramp" in options else ("--ramp", "1kW/s")
+            run = (*user, WATTSHED, "run", *ramp, *options.split(), "-o", "run")
             done = self.call(*H100, *machine, "--", *run, "--", "touch", "ran", status=1, env=ENV)
             self.assertRegex(
                 done.stderr, f"not started, since its .*ramp cannot be held: .*{reason}"

@@ -7,6 +7,7 @@
 #include "base/json.h"
 #include "policy/budget/pause_table.h"
 #include "rank/filler.h"
+#include "report/ramp_report.h"
 
 enum { GPUS = 8, USUAL_DRAWS = 16, TOP_W = 700, LEAST_W = 200 };
 
@@ -35,8 +36,9 @@ static struct sim_setup h100s(uint64_t seed)
 
 static struct budget_options ramp_of(double rate_w_per_s, double window_s)
 {
-    return (struct budget_options){
-        {INFINITY, 0.01, window_s}, .node_share = 1, .ramp = {rate_w_per_s, window_s, false}};
+    return (struct budget_options){{INFINITY, 0.01, window_s},
+                                   .node_share = 1,
+                                   .ramp = {rate_w_per_s, window_s, .fills = false}};
 }
 
 static struct budget_job *start(double rate_w_per_s, double window_s)
@@ -158,9 +160,9 @@ TEST(a_ramp_below_the_lowest_limit_names_the_one_that_can_be_held)
 {
     struct budget_job *job = start(100, 1);
 
+    work_for(job, 5, 1);
     assert_int_equal(
         budget_job_count_warnings(job, "can hold --ramp 716W/s, or this ramp with --window 8s"), 1);
-    work_for(job, 5, 1);
     assert_false(is_true(finish(job), "rise_held"));
 
     job = start(716, 1);
@@ -169,14 +171,31 @@ TEST(a_ramp_below_the_lowest_limit_names_the_one_that_can_be_held)
     assert_between(job->swings.rise_w, 600, 716);
     assert_int_equal(budget_job_count_warnings(job, ""), 0);
     finish(job);
+}
 
-    job = start(100, 8);
+TEST(a_window_that_was_not_given_is_the_shortest_that_holds_the_ramp)
+{
+    struct budget_options options = ramp_of(100, 1);
+
+    options.ramp.may_lengthen = true;
+    struct budget_job *job = start_with(h100s(1), options);
+    assert_int_equal(budget_job_count_warnings(job, "it is 8 s"), 1);
+    job->swings = (struct swing_audit){.window_s = 8};
     work_for(job, 70, 1);
     assert_limits(job, TOP_W, TOP_W);
     budget_job_idle(job, 3);
     work_for(job, 20, 1);
     assert_between(job->swings.rise_w, 600, 800);
+    assert_int_equal(budget_job_count_warnings(job, ""), 1);
     assert_true(is_true(finish(job), "rise_held"));
+
+    options.ramp.rate_w_per_s = RATE;
+    job = start_with(h100s(1), options);
+    job->control->budget.node_share = 0.25; /* as when the ranks show that there are four nodes */
+    job->swings = (struct swing_audit){.window_s = 3};
+    work_for(job, 10, 1);
+    assert_between(job->swings.rise_w, 600, 750);
+    assert_near(number_at(finish(job), "window_s"), 3, 0);
 }
 
 TEST(a_budget_and_its_changes_lie_beneath_the_ramp)
@@ -253,8 +272,11 @@ TEST(the_ramp_holds_while_readings_are_missing_or_the_session_hangs)
         work_for(job, CLIMB_S + 2, 1);
         assert_limits(job, TOP_W, TOP_W);
         assert_between(job->swings.rise_w, 0, RATE);
-        assert_int_equal(budget_job_count_warnings(job, "missing or stale"), !hangs);
-        assert_true(number_at(finish(job), "unread_share") > 0.2 || hangs);
+        assert_int_equal(budget_job_count_warnings(job, "missing or stale"), 1);
+
+        const json_t *ramp = finish(job);
+        assert_true(number_at(ramp, "unread_share") > 0.2);
+        assert_true(json_is_null(json_object_get(ramp, "rise_held")));
     }
 }
 
@@ -276,7 +298,7 @@ TEST(the_ramp_goes_on_under_a_new_daemon)
 
 static const json_t *run_ramped(struct scenario scenario, bool fills, struct job_result *result)
 {
-    scenario.ramp = (struct ramp_terms){RATE, 1, fills};
+    scenario.ramp = (struct ramp_terms){RATE, 1, .fills = fills};
     return json_object_get(job_measure(&scenario, result)->summary.json, "ramp");
 }
 
@@ -304,10 +326,44 @@ TEST(eight_h100s_that_checkpoint_and_evaluate_keep_the_ramp)
         assert_between(run.swings.rise_w, 0, RATE);
         assert_between(run.swings.fall_w, 0, RATE);
         assert_true(is_true(ramp, "fall_held"));
-        assert_near(number_at(ramp, "filler_j"), run.filler_j, 0.15 * run.filler_j);
+        assert_near(number_at(ramp, "filler_j"), run.filler_j, 0.1 * run.filler_j);
         for (int dip = 0; dip < 125; dip += 25)
             assert_near(time_of(&run, dip + 18, dip + 24), time_of(&plain, dip + 18, dip + 24),
                         0.01);
+    }
+}
+
+/* Its GPUs wait for each other, so some work while the filler runs on the others. */
+TEST(batches_of_varying_length_keep_the_ramp_and_the_fillers_energy_is_known)
+{
+    static struct job_result run;
+
+    for (int seed = 1; seed <= count_draws(2); seed++) {
+        struct scenario scenario = scenario_checkpointing((uint64_t)seed, 12, 30);
+
+        set_case("seed %d", seed);
+        scenario.microbatches = 1;
+        scenario.forward_s = 0.15;
+        scenario.length_spread = 0.3;
+
+        const json_t *ramp = run_ramped(scenario, true, &run);
+        assert_between(run.swings.rise_w, 0, RATE);
+        assert_between(run.swings.fall_w, 0, RATE);
+        assert_near(number_at(ramp, "filler_j"), run.filler_j, 0.1 * run.filler_j);
+    }
+}
+
+TEST(a_fall_that_the_counters_could_hide_is_not_called_held)
+{
+    static const double falls_w[] = {890, 950, 1010};
+    static const json_type verdicts[] = {JSON_TRUE, JSON_NULL, JSON_FALSE};
+
+    for (int i = 0; i < COUNT_OF(falls_w); i++) {
+        json_t *ramp = json_of_ramp_result(
+            (struct ramp_result){{RATE, 1, .fills = true}, .node_share = 1, .fall_w = falls_w[i]});
+
+        assert_int_equal(json_typeof(json_object_get(ramp, "fall_held")), verdicts[i]);
+        json_decref(ramp);
     }
 }
 
@@ -325,7 +381,7 @@ TEST(the_prediction_without_smoothing_matches_a_run_without_it)
     scenario.shape_work = checkpoint_often;
     struct oscillation free =
         job_measure(&scenario, &plain)->summary.power_stats.spectrum.oscillations[0];
-    scenario.ramp = (struct ramp_terms){RATE / 4, 1, true};
+    scenario.ramp = (struct ramp_terms){RATE / 4, 1, .fills = true};
     const json_t *ramp = json_object_get(job_measure(&scenario, &run)->summary.json, "ramp");
     const json_t *predicted = json_object_get(ramp, "unsmoothed");
     const json_t *strongest = json_object_get(predicted, "oscillation");
@@ -347,7 +403,7 @@ TEST(energy_is_saved_between_ramps_against_the_true_baseline)
 
     scenario.setup.gpus = 2;
     scenario.slowdown = 0.05;
-    scenario.ramp = (struct ramp_terms){RATE / 4, 1, false};
+    scenario.ramp = (struct ramp_terms){RATE / 4, 1, .fills = false};
     job_run_plain(&scenario, &runs.plain);
 
     const json_t *summary = job_run(&scenario, &runs.tuned)->summary.json;
@@ -384,7 +440,7 @@ TEST(no_filler_runs_while_a_site_has_paused_the_job)
     struct scenario scenario = scenario_checkpointing(1, 1000, 30);
 
     scenario.setup.gpus = 2;
-    scenario.ramp = (struct ramp_terms){RATE / 4, 1, true};
+    scenario.ramp = (struct ramp_terms){RATE / 4, 1, .fills = true};
     scenario.power_cap = pause_for_a_while;
     scenario.pausable = true;
     scenario.is_suspended = watch_filler;
@@ -486,6 +542,19 @@ TEST(the_filler_stops_for_good_on_any_trouble)
     }
 }
 
+TEST(a_job_that_ends_waits_for_as_long_as_its_ramp_can_need)
+{
+    struct lone_filler *lone = open_filler(NULL);
+    struct filler_control control = {.table = &lone->table};
+
+    filler_control_decide(&control, &(struct swing_meter){.window_s = 15, .power_w = NAN},
+                          &(struct gpu_readings){.count = GPUS}, TOP_W, 750); /* 3 kW/min */
+    lone->filler.wanted_s = INFINITY;
+    assert_true(filler_is_falling(&lone->filler, 0, 150));
+    assert_false(filler_is_falling(&lone->filler, 0, 200));
+    filler_close(&lone->filler);
+}
+
 /* Two streams of one priority take turns on the multiprocessors that both want. */
 TEST(the_simulated_filler_slows_work_that_it_overlaps)
 {
@@ -507,15 +576,19 @@ RUN_TESTS(T(no_pattern_of_dips_breaks_the_ramp),
           T(short_waits_within_steps_cost_nothing),
           T(idle_gpus_leave_their_part_to_those_that_work_until_they_join),
           T(a_ramp_below_the_lowest_limit_names_the_one_that_can_be_held),
+          T(a_window_that_was_not_given_is_the_shortest_that_holds_the_ramp),
           T(a_budget_and_its_changes_lie_beneath_the_ramp),
           T(a_grant_that_a_site_restores_is_taken_up_at_the_ramp),
           T(a_node_keeps_its_share_of_the_ramp),
           T(the_ramp_holds_while_readings_are_missing_or_the_session_hangs),
           T(the_ramp_goes_on_under_a_new_daemon),
           T(eight_h100s_that_checkpoint_and_evaluate_keep_the_ramp),
+          T(batches_of_varying_length_keep_the_ramp_and_the_fillers_energy_is_known),
+          T(a_fall_that_the_counters_could_hide_is_not_called_held),
           T(the_prediction_without_smoothing_matches_a_run_without_it),
           T(energy_is_saved_between_ramps_against_the_true_baseline),
           T(no_filler_runs_while_a_site_has_paused_the_job),
           T(the_filler_stops_for_marks_for_captures_and_for_a_silent_session),
           T(the_filler_stops_for_good_on_any_trouble),
+          T(a_job_that_ends_waits_for_as_long_as_its_ramp_can_need),
           T(the_simulated_filler_slows_work_that_it_overlaps))

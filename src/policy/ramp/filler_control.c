@@ -15,7 +15,8 @@
 #define FALL_AIM 0.7        /* of the swing that is allowed, since the filler starts late */
 #define LEAST_AHEAD_S 0.2   /* in which a window can still be changed */
 #define READING_LIFE_S 0.13 /* until all GPUs have a newer one */
-#define WAITING_COSTS_S 0.4 /* of a dip's power, if the filler waits for those */
+#define WAITING_COSTS_S 0.8 /* of a dip's power, at worst, if the filler waits for those */
+#define MOST_DRAW 1.15      /* of its share of the limit, since a partly used GPU clocks higher */
 
 static double find_floor_w(const struct swing_meter *meter, double now_s, double swing_w)
 {
@@ -32,20 +33,26 @@ static double find_floor_w(const struct swing_meter *meter, double now_s, double
     }
 }
 
-/* The GPUs are read at different times. The lowest was read after the dip and before the filler. */
+/*
+ * The GPUs are read at different times. The lowest was read after the dip and before the filler. A
+ * GPU may still be at work while others wait for it, so the filler counts for its share at most.
+ */
 static void estimate_power(struct filler_control *control, const struct gpu_readings *readings,
-                           double power_w)
+                           double power_w, double top_w)
 {
     const struct filler_table *table = control->table;
-    double now_s = readings->now_s;
+    double now_s = readings->now_s, most_w = 0;
 
     control->burned_j += control->filler_w * lesser(now_s - table->posted_s, FILLER_LIFE_S);
     if (table->ran_s < now_s - READING_LIFE_S)
         control->job_w = INFINITY;
-    for (int gpu = 0; gpu < readings->count; gpu++)
+    for (int gpu = 0; gpu < readings->count; gpu++) {
         control->job_w = fmin(control->job_w, readings->gpus[gpu].power_w);
-    control->filler_w =
-        table->ran_s >= table->posted_s ? fmax(power_w - readings->count * control->job_w, 0) : 0;
+        most_w += control->readings[gpu].share * MOST_DRAW * top_w;
+    }
+    control->filler_w = table->ran_s >= table->posted_s
+                            ? fmin(fmax(power_w - readings->count * control->job_w, 0), most_w)
+                            : 0;
 }
 
 /* Once the job is at work again, all that a GPU draws is taken to be the job's. */
@@ -89,6 +96,7 @@ void filler_control_decide(struct filler_control *control, const struct swing_me
     }
     for (int gpu = 0; gpu < readings->count; gpu++)
         table->rows[gpu].share = clamp(change + (is_at_work(control, gpu) ? 0 : share), 0, 1);
-    estimate_power(control, readings, meter->power_w);
+    estimate_power(control, readings, meter->power_w, top_w);
+    table->longest_fall_s = meter->window_s * (readings->count * top_w / (FALL_AIM * swing_w) + 2);
     table->posted_s = now_s;
 }

@@ -27,8 +27,9 @@ struct filler_row {
 
 struct filler_table {
     int version;
-    _Atomic double posted_s;                  /* by the session */
-    _Atomic double ran_s;                     /* when any rank's filler last ended a kernel */
+    _Atomic double posted_s;       /* by the session */
+    _Atomic double longest_fall_s; /* from the GPUs' highest limits, by the session too */
+    _Atomic double ran_s;          /* when any rank's filler last ended a kernel */
     struct filler_row rows[LIMITED_GPUS_MAX]; /* in the order of the readings */
 };
 

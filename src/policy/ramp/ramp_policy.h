@@ -13,6 +13,7 @@ struct ramp_terms {
     double rate_w_per_s; /* for the whole job; 0 for no ramp */
     double window_s;
     bool fills;
+    bool may_lengthen; /* the window, until the GPUs' lowest limits can hold the rate */
 };
 
 /* Any figure may be NAN. */
@@ -33,14 +34,18 @@ struct ramp_policy {
     struct filler_control filler; /* in use if it has a table */
 
     double node_share, least_w_per_s;
+    double fitted_share; /* for which the window was chosen */
     double decided_s, throttled_s;
     double unbroken_s; /* for which the job has been held back */
-    bool said_least;
+    bool said_least;   /* which is said once, since it moves with idle power */
 };
 
 /* Call every RAMP_PERIOD_S. Returns whether it has chosen the governor's limits anew. */
 bool ramp_policy_tick(struct ramp_policy *policy, struct live_job *job,
                       const struct gpu_readings *readings, double node_share);
+
+/* Fails if the GPUs' lowest limits are too far above idle power to hold the ramp. */
+bool ramp_policy_check(const struct ramp_policy *policy, struct error *error);
 
 /* The results so far. */
 struct ramp_result ramp_policy_result(const struct ramp_policy *policy);

@@ -51,14 +51,26 @@ static bool take_count(struct counted *gpu, const struct gpu_reading *reading)
     return continues;
 }
 
+void swing_meter_set_window(struct swing_meter *meter, double window_s)
+{
+    meter->window_s = window_s;
+    meter->history.window_s = 2 * window_s + SPARE_S;
+}
+
 /* The GPUs are taken to have drawn their first reading for as long as any window looks back. */
 static void begin(struct swing_meter *meter, double at_s)
 {
-    meter->history.window_s = 2 * meter->window_s + SPARE_S;
+    swing_meter_set_window(meter, meter->window_s);
     power_history_add(&meter->history, meter->history.window_s, meter->power_w);
     meter->idle_w = meter->power_w;
     meter->known_s = at_s;
     meter->unread_until_s = -INFINITY;
+}
+
+/* Counts that are far apart hide the swings between them, unless the GPUs were idle throughout. */
+static bool hides_swings(const struct swing_meter *meter, double seconds, double used_j)
+{
+    return seconds > STALE_COUNT_S && used_j > meter->idle_w * (seconds + SWING_STEP_S);
 }
 
 void swing_meter_add(struct swing_meter *meter, const struct gpu_readings *readings)
@@ -74,7 +86,7 @@ void swing_meter_add(struct swing_meter *meter, const struct gpu_readings *readi
     for (const struct counted *gpu = meter->gpus; gpu < meter->gpus + readings->count; gpu++)
         used_j += gpu->latest.used_j - gpu->mean_w * (gpu->latest.at_s - counted_s);
 
-    bool is_read = power_w > 0 && readings->now_s - counted_s < STALE_COUNT_S;
+    bool is_read = power_w > 0 && counted_s > 0 && readings->now_s - counted_s < STALE_COUNT_S;
     bool was_read = meter->power_w > 0;
     double until_s = is_read ? counted_s : readings->now_s, seconds = until_s - meter->known_s;
 
@@ -84,7 +96,8 @@ void swing_meter_add(struct swing_meter *meter, const struct gpu_readings *readi
     } else if (meter->idle_w == 0 || seconds <= 0) {
         meter->known_j = continues && was_read ? meter->known_j : NAN;
         return;
-    } else if (is_read && was_read && continues && !isnan(meter->known_j)) {
+    } else if (is_read && was_read && continues && !isnan(meter->known_j) &&
+               !hides_swings(meter, seconds, used_j - meter->known_j)) {
         advance(meter, until_s, (used_j - meter->known_j) / seconds);
         meter->read_s += seconds;
     } else {

@@ -45,6 +45,9 @@ struct swing_meter {
 /* Call several times for each step of the counters. */
 void swing_meter_add(struct swing_meter *meter, const struct gpu_readings *readings);
 
+/* The window may grow at any time, since the first reading stands for all time before it. */
+void swing_meter_set_window(struct swing_meter *meter, double window_s);
+
 /* Counts the fall to idle power, which follows the job's end. */
 void swing_meter_finish(struct swing_meter *meter);
 
