@@ -7,6 +7,7 @@
 
 /* The counters may miss so much of the rate. The limits allow for that, but the filler cannot. */
 #define HIDDEN_FALL_S 0.1
+#define MOSTLY 0.5 /* of the time */
 
 /* The true swing may be `hidden_w` more. */
 static json_t *json_of_verdict(double swing_w, double hidden_w, double allowed_w)
@@ -141,6 +142,9 @@ static void add_cost(struct document *document, const json_t *ramp, double energ
                            phrase_of_percent(number_at(ramp, "throttled_share")).text);
     if (lost_s > 0)
         document_append(document, " That cost %s (predicted).", phrase_of_time(lost_s).text);
+    if (number_at(ramp, "throttled_share") > MOSTLY)
+        document_append(document, " If its power swings within its steps, as with batches of "
+                                  "varying length, a longer --window costs less.");
     if (filler_j > 0)
         document_append(document, " The filler burned %s, or %s of the GPUs' energy (estimated).",
                         phrase_of_energy(filler_j).text,
