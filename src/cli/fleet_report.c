@@ -124,6 +124,23 @@ static bool find_event(const struct limits_history *limits, const struct request
                   phrase_of_clock(request->event_s).text);
 }
 
+/* Another event's time would be judged against the budget, and might seem to have been met. */
+static bool stop_at_other_events(const struct limits_history *limits, struct history *history,
+                                 struct error *error)
+{
+    const struct curtailment *own = history->events.items;
+    struct curtailments all;
+
+    if (!limits_history_events(limits, history->from_s, history->to_s, limits->arena, &all, error))
+        return false;
+    for (int i = 0; i < all.count; i++)
+        if (all.items[i].end_s <= own->start_s)
+            history->from_s = all.items[i].end_s;
+        else if (all.items[i].start_s >= own->end_s)
+            history->to_s = lesser(history->to_s, all.items[i].start_s);
+    return true;
+}
+
 /* Unless it is asked for, the time before the history begins is left out. */
 static bool choose_period(const struct settings *settings, const struct limits_history *limits,
                           const struct request *request, struct history *history,
@@ -140,7 +157,7 @@ static bool choose_period(const struct settings *settings, const struct limits_h
         history->to_s = lesser(event->end_s + margin_s, request->now_s);
         history->from_s = greater(clamp(begins_s, event->start_s - margin_s, event->start_s),
                                   history->to_s - PERIOD_MAX_DAYS * DAY_S);
-        return true;
+        return stop_at_other_events(limits, history, error);
     }
     history->to_s = request->to_s;
     history->from_s = settings->from ? request->from_s : request->to_s - DEFAULT_PERIOD_S;

@@ -29,7 +29,7 @@ static double find_meter_w(const struct coordinator *coordinator)
                                                                                  : NAN;
 }
 
-/* In a pilot no safe share is in force, so nothing bounds a node that has never reported. */
+/* A node that has never reported may have no daemon, so nothing shows that its safe share holds. */
 struct site_sample site_sample_of(const struct coordinator *coordinator, double now_s, double at_s)
 {
     const struct site *site = coordinator->site;
@@ -41,7 +41,8 @@ struct site_sample site_sample_of(const struct coordinator *coordinator, double 
                                  .other_w = coordinator->others.measured_w[SITE],
                                  .meter_w = find_meter_w(coordinator),
                                  .other_is_metered = coordinator->others.metered,
-                                 .bounds_hold = coordinator->role != STANDING_BY};
+                                 .bounds_hold = coordinator->role != STANDING_BY,
+                                 .is_in_charge = coordinator->role != STANDING_BY};
 
     for (int node = 0; node < site->names.count; node++) {
         const struct node_state *state = &coordinator->states[node];
@@ -49,7 +50,7 @@ struct site_sample site_sample_of(const struct coordinator *coordinator, double 
         sample.unmeasured_w += node_bound_w(state, site->nodes[node].safe_w);
         if (now_s - state->reported_s < FRESH_S)
             add_readings(&sample, state);
-        if (coordinator->role == OBSERVING && !node_is_retired(&site->nodes[node]))
+        if (!node_is_retired(&site->nodes[node]))
             sample.bounds_hold &= state->bounds.count > 0;
     }
     sample.measured_w += sample.other_w;
@@ -130,7 +131,7 @@ static void account(struct compliance *compliance, const struct site_sample *sam
     double limit_w = event->end_s > 0 ? event->limit_w : sample->budget_w;
 
     add_to_totals(&compliance->totals, sample, seconds);
-    if (sample->bounds_hold && !power_fits(sample->committed_w, limit_w))
+    if (sample->is_in_charge && !power_fits(sample->committed_w, limit_w))
         compliance->unsecured_s += seconds;
     compliance->worst_shortfall_w = greater(compliance->worst_shortfall_w, sample->shortfall_w);
 

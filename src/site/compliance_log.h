@@ -16,9 +16,10 @@ struct site_sample {
     double meter_w;        /* the latest good reading of the site's own meter, or NAN */
     bool other_is_metered; /* and is not the configured constant */
     bool bounds_hold;      /* no GPU can be above the bound that it is counted at */
+    bool is_in_charge;     /* its coordinator held the leader record, or as an observer had NATS */
 };
 
-/* A leader's bounds hold only as long as the leader record does, which is for the caller to add. */
+/* If the coordinator has lost the leader record or the broker, clear its last two fields. */
 struct site_sample site_sample_of(const struct coordinator *coordinator, double now_s, double at_s);
 
 static inline bool sample_is_known(const struct site_sample *sample)

@@ -40,9 +40,20 @@ bool limits_history_add(struct limits_history *history, struct known_limits know
     return true;
 }
 
-/* What was certain beforehand wins, and after it whatever was known first. */
-static bool add_known(struct grid_limits *all, const struct known_limits *known, double until_s,
-                      struct time_span period, struct error *error)
+static bool has_limit(const struct curtailments *limits, struct curtailment limit)
+{
+    const struct curtailment *found = curtailment_at(limits, limit.start_s);
+
+    return found && found->end_s >= limit.end_s && found->limit_w == limit.limit_w;
+}
+
+/*
+ * What was certain beforehand wins, and after it whatever was known first. So the past adds nothing
+ * if the list before had it too, as most lists do.
+ */
+static bool add_known(struct grid_limits *all, const struct known_limits *known,
+                      const struct curtailments *before, double until_s, struct time_span period,
+                      struct error *error)
 {
     for (int i = 0; i < known->limits.count; i++) {
         struct curtailment limit = known->limits.items[i];
@@ -52,8 +63,11 @@ static bool add_known(struct grid_limits *all, const struct known_limits *known,
         struct grid_limit timely = {greater(certain_s, limit.start_s), end_s, limit.limit_w, 0,
                                     false};
 
-        if (limit.end_s > period.start_s && limit.start_s < period.end_s &&
-            !(grid_limits_add(all, late, error) && grid_limits_add(all, timely, error)))
+        if (limit.end_s <= period.start_s || limit.start_s >= period.end_s)
+            continue;
+        if (has_limit(before, limit))
+            late.start_s = greater(limit.start_s, known->at_s);
+        if (!grid_limits_add(all, late, error) || !grid_limits_add(all, timely, error))
             return false;
     }
     return true;
@@ -68,9 +82,12 @@ static bool resolve(const struct limits_history *history, struct time_span perio
     double until_s = INFINITY;
 
     for (int i = history->count - 1; i >= 0; i--) {
-        if (!add_known(&all, &history->items[i], until_s, period, error))
+        const struct known_limits *known = &history->items[i];
+        struct curtailments before = i ? history->items[i - 1].limits : (struct curtailments){0};
+
+        if (!add_known(&all, known, &before, until_s, period, error))
             return false;
-        until_s = history->items[i].is_certain ? history->items[i].at_s : until_s;
+        until_s = known->is_certain ? known->at_s : until_s;
     }
     return grid_limits_resolve(&all, arena, events, error);
 }
@@ -192,6 +209,7 @@ static bool find_sample(const struct history *history, double at_s, struct site_
         .meter_w = second->meter_w == NO_POWER ? NAN : (double)second->meter_w,
         .other_is_metered = second->other_is_metered,
         .bounds_hold = second->committed_w != NO_POWER,
+        .is_in_charge = second->committed_w != NO_POWER,
     };
     return true;
 }

@@ -169,7 +169,7 @@ class Stream(Site):
         self.wait_until("it warns", lambda: "no room" in str(self.status().get("warnings")))
         self.wait_until("it is granted the budget", lambda: self.total_w() == 700)
 
-    def test_it_gains_the_replicas_of_the_bucket(self):
+    def test_it_gains_the_replicas_of_the_bucket_and_is_read_without_one(self):
         stores = (f"jetstream {{ store_dir: store{i}, max_file_store: 48MB }}" for i in range(3))
         brokers = Broker.cluster(self, *stores, jetstream=False)
         brokers[1].start()
@@ -181,6 +181,15 @@ class Stream(Site):
         brokers[2].start()
         self.wait_until("it has three", lambda: self.describe(peer).get("num_replicas") == 3, 120)
         self.wait_until("it has its size", lambda: self.describe(peer).get("max_bytes") == 16 << 20)
+
+        def is_copied():
+            replicas = self.describe(peer, "cluster").get("replicas", [])
+            return [replica["current"] for replica in replicas] == [True, True]
+
+        self.wait_until("each has a copy", is_copied, 120)
+        brokers[2].kill()
+        self.wait_until("it has a leader", self.has_report, 120)
+        self.report("--from=-7days")  # each day's consumer may be given to the dead server
 
     def has_report(self, *options):
         time.sleep(0.5)

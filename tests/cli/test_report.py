@@ -73,6 +73,13 @@ class Report(Site):
             ],
         )
 
+    def test_the_report_of_one_event_shows_no_time_of_another_as_met(self):
+        before, after = [START_S - 90, START_S - 30, 300], [END_S, END_S + 60, 300]
+        self.history.limits(START_S - 1000, before, [START_S, END_S, LIMIT_W], after)
+        self.history.readings(START_S - 900, 2700, 500)
+        report = self.report(f"--event={START_S}")
+        self.assertEqual((report["start_s"], report["end_s"]), (START_S - 30, END_S))
+
     def test_a_meter_above_the_limit_is_a_miss(self):
         self.record_event()
         self.history.readings(START_S, 900, 500, meter_w=[None] * 30 + [590] * 870, metered=True)

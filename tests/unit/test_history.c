@@ -106,6 +106,33 @@ TEST(a_report_agrees_with_the_status_and_neither_counts_a_ramp_as_an_event)
     virtual_site_free(site);
 }
 
+/* The second node has no daemon, so its GPUs may draw anything. */
+TEST(a_node_that_has_never_reported_keeps_an_event_from_being_met_but_not_from_ending)
+{
+    SCRATCH(arena);
+    json_auto_t *records = json_array();
+    struct virtual_site *site = busy_site(2);
+    struct curtailment event = {VIRTUAL_EPOCH_S + 20, INFINITY, 1700};
+
+    site->curtailments = (struct curtailments){1, &event, false};
+    virtual_site_open(site);
+    site->nodes[1].health = DOWN;
+    record_site(site, 30, records);
+    site->curtailments.count = 0;
+    record_site(site, 10, records);
+
+    struct history history = history_of(records, VIRTUAL_EPOCH_S, VIRTUAL_EPOCH_S + 39, &arena);
+    require(history.events.count == 1);
+    event = *history.events.items;
+    assert_near(event.end_s, VIRTUAL_EPOCH_S + 30, 1);
+    struct compliance judged = history_judge(&history, &event, 1, event.start_s, event.end_s);
+    assert_true(judged.windows_unknown == judged.windows);
+    assert_true(compliance_verdict(site->coordinators->log.events) == VERDICT_UNKNOWN);
+    assert_int_equal(history.jobs.names.count, 1);
+    history_close(&history);
+    virtual_site_free(site);
+}
+
 static struct site_sample sample_at(double at_s, double measured_w, double unmeasured_w,
                                     bool bounds_hold)
 {
@@ -222,6 +249,26 @@ TEST(thousands_of_jobs_are_stored_in_parts_and_count_once)
     job_losses_free(&jobs);
 }
 
+/* Limits rise as soon as it is cancelled, so the rest of that second would be a miss. */
+TEST(an_event_ends_with_the_last_whole_second_before_it_is_cancelled)
+{
+    SCRATCH(arena);
+    json_auto_t *records = json_array();
+    struct history_recorder recorder = {keep_record, .self = records};
+    const struct coordinator coordinator = {&(struct site){0}, .role = OBSERVING};
+    struct curtailment event = {START_S + 2, INFINITY, 600};
+
+    for (int tenth = 0; tenth < 100; tenth++)
+        history_record(&recorder, &coordinator, sample_at(START_S + tenth / 10.0, 0, 0, true),
+                       &(struct curtailments){tenth <= 50, &event, false});
+    history_recorder_flush(&recorder);
+
+    struct history history = history_of(records, START_S, START_S + 10, &arena);
+    require(history.events.count == 1);
+    assert_near(history.events.items->end_s, START_S + 5, 0);
+    history_close(&history);
+}
+
 TEST(an_event_is_what_was_known_at_its_time)
 {
     static struct {
@@ -264,6 +311,28 @@ TEST(an_event_is_what_was_known_at_its_time)
         assert_memory_equal(events.items, cases[i].events, count * sizeof *last);
         assert_memory_equal(at_end.items, last, at_end.count * sizeof *last);
     }
+}
+
+/* Each list has the next limit, the present one and the last hundred. */
+TEST(a_limit_that_changes_every_five_minutes_can_be_reported_for_a_month)
+{
+    enum { LISTS = 31 * 288, PAST = 100 };
+    SCRATCH(arena);
+    struct curtailment *all = NEW(&arena, struct curtailment, LISTS);
+    struct limits_history limits = {.arena = &arena};
+    struct curtailments events;
+    struct error error;
+
+    for (int i = 0; i < LISTS; i++) {
+        int first = max_int(i - 1 - PAST, 0);
+        struct known_limits known = {START_S + 300 * i, true, {i + 1 - first, all + first, false}};
+
+        all[i] = (struct curtailment){known.at_s + 300, known.at_s + 600, 600 + i % 7};
+        assert_ok(limits_history_add(&limits, known, &error), &error);
+    }
+    assert_ok(limits_history_events(&limits, START_S, INFINITY, &arena, &events, &error), &error);
+    require(events.count == LISTS);
+    assert_memory_equal(events.items, all, LISTS * sizeof *all);
 }
 
 /* The counter steps every 0.1 s, and is read a little less than once a second. */
@@ -339,10 +408,13 @@ TEST(a_job_under_wattshed_run_keeps_its_pods_name_on_the_way_to_the_coordinator)
 }
 
 RUN_TESTS(T(a_report_agrees_with_the_status_and_neither_counts_a_ramp_as_an_event),
+          T(a_node_that_has_never_reported_keeps_an_event_from_being_met_but_not_from_ending),
           T(a_window_is_met_only_if_it_is_known_and_missed_only_if_that_is_certain),
           T(a_clock_that_leaps_for_years_leaves_unknown_windows),
           T(records_may_overlap_be_repeated_and_come_in_any_order),
           T(thousands_of_jobs_are_stored_in_parts_and_count_once),
+          T(an_event_ends_with_the_last_whole_second_before_it_is_cancelled),
           T(an_event_is_what_was_known_at_its_time),
+          T(a_limit_that_changes_every_five_minutes_can_be_reported_for_a_month),
           T(a_gpus_mean_loses_no_energy_and_is_above_its_limit_only_if_the_gpu_is),
           T(a_job_under_wattshed_run_keeps_its_pods_name_on_the_way_to_the_coordinator))

@@ -101,7 +101,7 @@ static void finish_second(struct history_recorder *recorder, const struct coordi
     recorder->readings[recorder->reading_count++] = *second;
     if (coordinator->role != STANDING_BY &&
         (sample_is_mostly_measured(second) ||
-         (second->bounds_hold && coordinator->list.names.count)))
+         (second->is_in_charge && coordinator->list.names.count)))
         add_jobs(recorder, coordinator, second->at_s);
     if (fmod(second->at_s + 1, READINGS_SPAN_S) != 0)
         return;
@@ -188,9 +188,9 @@ void history_record(struct history_recorder *recorder, const struct coordinator 
 
     if (coordinator->role == STANDING_BY)
         recorder->limits_are_due = true;
-    else if (floor(sample.at_s) != floor(at_s))
-        record_limits(recorder, limits, coordinator->role == OBSERVING || sample.bounds_hold,
-                      floor(sample.at_s));
+    else if (floor(sample.at_s) != floor(at_s)) /* a change came in the second that has ended */
+        record_limits(recorder, limits, coordinator->role == OBSERVING || sample.is_in_charge,
+                      floor(has_held ? at_s : sample.at_s));
     if (!has_held)
         recorder->second.at_s = 0;
     while (has_held && at_s < sample.at_s) {

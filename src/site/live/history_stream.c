@@ -15,7 +15,7 @@
 #define NANOSECONDS 1e9
 #define TO_BE_HALVED "being sized"
 
-enum { BATCH = 256 };
+enum { BATCH = 256, CONSUMER_TRIES = 15, CONSUMER_WAIT_MS = 2000 };
 
 static struct subject stream_name(const struct broker *broker)
 {
@@ -123,27 +123,41 @@ struct download {
     uint64_t left;
 };
 
-static natsStatus begin_download(struct download *download, const char *subject)
+/* A cluster gives a consumer to any of its servers, for some minutes even to one that has died. */
+static natsStatus add_consumer(struct download *download, const char *subject)
 {
     struct store *store = download->store;
-    jsConsumerConfig config;
+    natsStatus status = NATS_TIMEOUT;
     jsErrCode code = JSStreamGeneralError;
+    jsConsumerConfig config;
+    jsOptions options;
 
+    jsOptions_Init(&options);
+    options.Wait = CONSUMER_WAIT_MS;
     jsConsumerConfig_Init(&config);
     config.FilterSubject = subject;
     config.AckPolicy = js_AckNone;
     config.InactiveThreshold = llround(2 * store->timeout_s * NANOSECONDS);
     config.MemoryStorage = true;
-
-    natsStatus status = natsInbox_Create(&download->inbox);
-    if (status == NATS_OK)
-        status = natsConnection_SubscribeSync(&download->subscription, store->broker->connection,
-                                              download->inbox);
-    if (status == NATS_OK)
+    for (int i = 0; i < CONSUMER_TRIES && status == NATS_TIMEOUT &&
+                    broker_check_permitted(store->broker, &(struct error){0});
+         i++)
         status = js_AddConsumer(&download->consumer, store->stream, stream_name(store->broker).text,
-                                &config, NULL, &code);
-    download->left = status == NATS_OK ? download->consumer->NumPending : 0;
+                                &config, &options, &code);
     return code == JSStreamNotFoundErr ? NATS_NOT_FOUND : status;
+}
+
+static natsStatus begin_download(struct download *download, const char *subject)
+{
+    natsStatus status = natsInbox_Create(&download->inbox);
+
+    if (status == NATS_OK)
+        status = natsConnection_SubscribeSync(&download->subscription,
+                                              download->store->broker->connection, download->inbox);
+    if (status == NATS_OK)
+        status = add_consumer(download, subject);
+    download->left = status == NATS_OK ? download->consumer->NumPending : 0;
+    return status;
 }
 
 static void end_download(struct download *download)

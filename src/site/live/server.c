@@ -307,8 +307,9 @@ static void take_sample(struct site_server *server)
     struct warnings current = {0};
     struct error unused;
 
-    sample.bounds_hold &= server->options.observes ? broker_check(&server->broker, &unused)
-                                                   : election_holds(&server->election);
+    if (server->options.observes ? !broker_check(&server->broker, &unused)
+                                 : !election_holds(&server->election))
+        sample.bounds_hold = sample.is_in_charge = false;
     if (coordinator->role != STANDING_BY)
         compliance_log_add(&server->compliance_log, sample, limits);
     server->recorder.limits_are_due |= history_writer_check(server->writer, &current);
