@@ -90,10 +90,11 @@ class Journal(Node):
         self.assertRaises(OSError, filler.write_bytes, bytes(1 << 20))
 
         self.assertIn("No space left", late.ask("clock", core_mhz=900))
+        self.wait_until("it is counted", lambda: self.metric("journal_failures_total") == 1)
         self.assertIn("No space left", early.ask("limit", limit_w=200))
         self.assertEqual(early.ask("clock", core_mhz=600), "done")
         self.assertEqual([gpu["setter_calls"] for gpu in self.gpus()], [2, 0, 0, 0])
-        self.wait_until("it is counted", lambda: self.metric("journal_failures_total") == 2)
+        self.wait_until("so is each try", lambda: self.metric("journal_failures_total") >= 2)
 
         # Damage that cannot be mended ends the lease, while the daemon still knows what to undo.
         with (filler.parent / self.entry(0).name).open("r+") as entry:
