@@ -50,7 +50,8 @@ void stop_timer_observe(struct stop_timer *timer, struct job_pace pace, struct j
         return;
     if (timer->stepped_s > 0) {
         double gap_s = now_s - timer->stepped_s;
-        double stop_s = timer->speed * (gap_s + fmin(hosts.step_s, gap_s)) + hosts.trip_s;
+        double queued_s = max_int(hosts.queued, 1) * fmin(hosts.step_s, gap_s);
+        double stop_s = timer->speed * (gap_s + queued_s) + hosts.trip_s;
 
         timer->stop_s = clamp(ceil(stop_s), timer->stop_s, STOP_MAX_S);
     }

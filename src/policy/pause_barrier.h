@@ -20,6 +20,7 @@ struct job_hosts {
     long furthest;      /* the latest step that any is about to begin */
     double step_s;      /* NAN if unknown */
     double trip_s;      /* for an order to reach them */
+    int queued;         /* the most steps that any has been ahead of its GPU */
 };
 
 /* Call for as long as the site asks for a pause. */
@@ -43,7 +44,7 @@ struct job_pace {
 
 /*
  * A job stops after the longest time from one step's end to the next, with any evaluation or
- * checkpoint, and one more step that its hosts may have queued.
+ * checkpoint, and the steps that its hosts may have queued, which are at least one.
  */
 void stop_timer_observe(struct stop_timer *timer, struct job_pace pace, struct job_hosts hosts,
                         double now_s);

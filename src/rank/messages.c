@@ -482,10 +482,11 @@ json_t *message_cap_status(const struct cap_status *status)
     const struct power_cap *power_cap = &status->power_cap;
 
     return message_make(MESSAGE_CAP_STATUS,
-                        json_pack("{sb si si sb sI sb}", "leased", status->leased, "limit_w",
+                        json_pack("{sb si si sb sI sb so*}", "leased", status->leased, "limit_w",
                                   power_cap->limit_w, "top_w", power_cap->top_w, "pause",
                                   power_cap->pause, "next_step", (json_int_t)status->next_step,
-                                  "waiting", status->waiting));
+                                  "waiting", status->waiting, "queued",
+                                  status->queued ? json_integer(status->queued) : NULL));
 }
 
 bool read_cap_status(const json_t *message, struct cap_status *status)
@@ -495,6 +496,7 @@ bool read_cap_status(const json_t *message, struct cap_status *status)
         .power_cap = read_power_cap(message),
         .next_step = count_in(json_object_get(message, "next_step"), STEP_MAX),
         .waiting = json_is_true(json_object_get(message, "waiting")),
+        .queued = max_int(count_at(message, "queued", INT32_MAX), 0),
     };
     return status->next_step >= 0;
 }

@@ -163,6 +163,7 @@ struct cap_status {
     struct power_cap power_cap;
     long next_step; /* that its host will launch; kept fresh only while a pause is asked for */
     bool waiting;   /* before that step, with nothing left in its stream */
+    int queued;     /* the most steps that its host has launched beyond the one that its GPU ran */
 };
 
 json_t *message_cap_status(const struct cap_status *status);

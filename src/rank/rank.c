@@ -556,7 +556,8 @@ double rank_poll(struct rank *rank, double now_s)
     poll_lease_client(rank, now_s);
     gate_poll(&rank->gate, &rank->meter, rank->timing && rank->session.self, now_s);
     site_client_poll(&rank->site_client, &rank->gate, &rank->lease_client, &rank->session,
-                     rank->timer.completed == rank->timer.recorded);
+                     (struct stream_place){rank->timing ? rank->report.step : -1,
+                                           rank->timer.completed == rank->timer.recorded});
     trace_reporter_poll(&rank->reporter, wanted_tracing(rank), &rank->session, now_s);
     send_what_is_metered(rank, now_s);
 

@@ -15,6 +15,10 @@ struct site_client {
 void site_client_receive(struct site_client *client, struct gate *gate, const json_t *message,
                          double now_s);
 
-/* `is_idle` says that the stream has passed all its marks. */
+struct stream_place {
+    long step;    /* that the GPU is in; -1 before the first */
+    bool is_idle; /* it has passed all its marks */
+};
+
 void site_client_poll(struct site_client *client, struct gate *gate, struct lease_client *lease,
-                      const struct link *session, bool is_idle);
+                      const struct link *session, struct stream_place place);

@@ -98,6 +98,7 @@ static struct job_hosts find_hosts(const struct energy_control *control)
         const struct cap_status *status = &table->ranks[i].cap_status;
 
         hosts.furthest = status->next_step > hosts.furthest ? status->next_step : hosts.furthest;
+        hosts.queued = max_int(hosts.queued, status->queued);
         hosts.waiting +=
             status->waiting && status->next_step == control->site_link.pause_barrier.step;
     }

@@ -118,6 +118,7 @@ class Attempts(FileCase):
 class Outputs(FileCase):
     INPUTS = "budget-file credentials events jobs limits policy profile schedule sequence"
     INPUTS += " tls-ca tls-certificate tls-key price carbon"
+    INPUTS += " openadr-ca openadr-credentials prometheus-ca prometheus-credentials"
 
     def setUp(self):
         super().setUp()

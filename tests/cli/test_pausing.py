@@ -6,7 +6,7 @@ import sys
 import time
 
 from .harness import BUILD, EXAMPLE, FOR_EVER, LEARNING_PATIENCE_S, ROOT, WATTSHED
-from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Site
+from .site import GPUS, LIFETIME, OTHER_W, SAFE_W, Broker, Peer, Site
 
 # It waits for each step. The example pipeline queues dozens of them, which no pause can recall.
 LOOP = (BUILD / "example-mpi", FOR_EVER)
@@ -130,3 +130,18 @@ class Announced(Site):
         for verdict, power_w in zip(verdicts, drawn_w, strict=True):
             self.assertTrue(verdict != "met" or power_w <= limit_w)
         self.assertEqual(self.log("leader").count(f"the limit of {OTHER_W} W from"), 1)
+
+    def test_a_job_that_queues_many_steps_tells_the_site_how_long_those_take(self):
+        broker = Broker(self)
+        self.build(1, broker.url)
+        reports = Peer(self, broker, "wattshed.default.report.n0")
+        self.start_daemon(0)
+        self.await_log("n0", "connected")
+        run = (WATTSHED, "run", "--pausable", "-o", "run", "--", EXAMPLE, FOR_EVER, 16)
+        self.logged("job", *run, env=self.machines[0].env)
+
+        def claimed_s():
+            jobs = reports.hear()["jobs"]
+            return max((job.get("claims", {}).get("stop_s", 0) for job in jobs), default=0)
+
+        self.wait_until("it claims six of its steps of 1.3 s", lambda: claimed_s() > 6 * 1.3, 90)

@@ -62,7 +62,9 @@ class Simulated(Case):
     def test_without_pytorch_the_other_checks_run(self):
         self.simulate("--gpus 1 --model h100", python=(sys.executable, "-S"))
         passed, skipped, _ = self.checks_by_verdict()
-        self.assertEqual(" ".join(passed), "driver wattshed doctor measure bound api settings")
+        self.assertEqual(
+            " ".join(passed), "driver wattshed doctor measure bound api filler settings"
+        )
         self.assertEqual(" ".join(skipped), PYTORCH_CHECKS)
         self.assertEqual(skipped["eager"], "this Python has no PyTorch")
 

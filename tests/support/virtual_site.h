@@ -27,7 +27,7 @@ struct virtual_job {
     /* Without steps, it pauses at once. See virtual_steps.c. */
     struct virtual_steps {
         double slowest_s; /* at full speed; each step takes from half of this to all of it */
-        double queued;    /* the share of a step by which its hosts run ahead of its GPUs */
+        double queued;    /* the steps by which its hosts run ahead of its GPUs */
         double exponent;  /* its speed is that power of its share of the dynamic power */
 
         double done, this_s, speed;

@@ -62,8 +62,12 @@ void virtual_steps_run(struct virtual_site *site, int number)
 
     bool waits =
         barrier_step && steps->shut_before == barrier_step && steps->done == (double)barrier_step;
-    struct job_hosts hosts = {1, waits, steps->begun, 0.75 * steps->slowest_s / steps->speed,
-                              TRIP_S};
+    struct job_hosts hosts = {1,
+                              waits,
+                              steps->begun,
+                              0.75 * steps->slowest_s / steps->speed,
+                              TRIP_S,
+                              (int)ceil(steps->queued)};
     if (grants.pause && job->claims.pausable)
         pause_barrier_advance(&steps->barrier, hosts, site->now_s);
     else

@@ -132,6 +132,17 @@ TEST(a_job_pauses_only_just_in_time_and_only_if_it_is_needed)
     virtual_site_free(site);
 }
 
+TEST(a_job_whose_hosts_run_far_ahead_is_asked_that_much_earlier)
+{
+    struct virtual_site *site = site_of_jobs(2, 1);
+
+    site->jobs->steps = (struct virtual_steps){4, .queued = 9, .exponent = 0.7};
+    settle(site);
+    announce(site, 70, 2 * (OTHER_W + GPUS * LEAST_W) - 30);
+    assert_met(site);
+    virtual_site_free(site);
+}
+
 TEST(a_new_leader_keeps_the_pauses_for_an_event_that_has_not_begun)
 {
     struct virtual_site *site = site_of_jobs(2, 1);
@@ -279,6 +290,7 @@ TEST(a_job_is_timed_with_its_evaluations_but_not_its_start_or_its_pauses)
 
 RUN_TESTS(T(every_feasible_event_announced_two_steps_and_one_ramp_ahead_is_met),
           T(a_job_pauses_only_just_in_time_and_only_if_it_is_needed),
+          T(a_job_whose_hosts_run_far_ahead_is_asked_that_much_earlier),
           T(a_new_leader_keeps_the_pauses_for_an_event_that_has_not_begun),
           T(an_event_that_cannot_be_met_is_known_when_it_arrives),
           T(a_reading_from_before_a_pause_raises_no_alarm_and_pauses_no_other_job),
