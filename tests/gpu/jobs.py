@@ -207,10 +207,10 @@ def filler(folder):
     device = nvml.device(job.gpu.uuid)
     for byte in job.gpu.uuid.encode():
         key = (key ^ byte) * 0x100000001B3 % 2**64
-    struct.pack_into("Qd", table, 24, key, 1)
+    struct.pack_into("Qd", table, 32, key, 1)
 
     def ran_s():
-        return struct.unpack_from("d", table, 16)[0]
+        return struct.unpack_from("d", table, 24)[0]
 
     def mean_w(asks):
         from_s, from_mj = time.monotonic(), nvml.energy_mj(device)

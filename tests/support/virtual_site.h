@@ -163,4 +163,4 @@ double virtual_other_w(const struct virtual_site *site, int limit);
 double virtual_load_w(const struct virtual_site *site, int limit);
 void virtual_meters_run(struct virtual_site *site);
 void virtual_meters_ask(const struct virtual_site *site, struct coordinator *coordinator);
-void virtual_steps_run(struct virtual_site *site, int job);
+void virtual_steps_run(struct virtual_site *site, int number);

@@ -10,7 +10,7 @@ static struct budget_job *job;
 static void start_on(struct sim_world *world, struct terms terms, bool privileged, bool steers)
 {
     job = budget_job_start(world, privileged,
-                           (struct lever_options){.budget = {terms, 1, steers, NULL}});
+                           (struct lever_options){.budget = {terms, 1, steers, .policy = NULL}});
     budget_job_idle(job, 0.3);
 }
 

@@ -138,13 +138,12 @@ TEST(a_part_that_is_added_counts_once_it_has_lasted)
 TEST(a_load_above_the_constant_cuts_the_gpus_and_no_fault_or_restart_undoes_that)
 {
     struct virtual_site *site = metered_site(SITE, 100 * HOUR_S);
-    struct site_meter *meter = NULL;
 
     site->wander.depth = 0;
     site->meters[SITE].period_s = 0;
     virtual_site_open(site);
     for (int second = 0; second < 200; second++) {
-        meter = &site->coordinators->coordinator.others.meters[SITE];
+        struct site_meter *meter = &site->coordinators->coordinator.others.meters[SITE];
         meter->latest = (struct meter_reading){virtual_draw_w(site) + 400 + second % 2, 1};
         virtual_site_run(site, 1);
     }
@@ -154,7 +153,7 @@ TEST(a_load_above_the_constant_cuts_the_gpus_and_no_fault_or_restart_undoes_that
     for (int restarts = 0; restarts < 2; restarts++) {
         virtual_site_run(site, 300);
         assert_near(gpus_w(site), cut_w, NODES * GPUS);
-        assert_int_not_equal(meter->health, METER_SOUND);
+        assert_int_not_equal(meter_of(site, SITE)->health, METER_SOUND);
         coordinator_start(site, 0);
     }
     virtual_site_free(site);

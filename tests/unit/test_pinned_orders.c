@@ -124,7 +124,7 @@ TEST(a_pipeline_in_a_site)
     scenario.power_cap = cut_then_pause;
     scenario.pausable = true;
     scenario.steps = 90;
-    assert_job(scenario, "488 6baff64cf5d7bec7");
+    assert_job(scenario, "500 ac1250a44490335b");
 }
 
 TEST(a_pipeline_with_kernel_regions)
@@ -142,9 +142,9 @@ static struct budget_job *job;
 static void start_budget(int gpus, double budget_w, bool privileged, bool steers)
 {
     start_pinning();
-    job =
-        budget_job_start(machine_start(machine_setup(gpus, 8)), privileged,
-                         (struct lever_options){.budget = {{budget_w, 0.01, 1}, 1, steers, NULL}});
+    job = budget_job_start(
+        machine_start(machine_setup(gpus, 8)), privileged,
+        (struct lever_options){.budget = {{budget_w, 0.01, 1}, 1, steers, .policy = NULL}});
 }
 
 static void generate_and_update(void)

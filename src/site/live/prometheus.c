@@ -42,8 +42,8 @@ static bool open_query(struct meter_query *query, const char *ca, struct error *
 bool prometheus_open(struct prometheus *prometheus, const struct prometheus_options *options,
                      const struct site *site, struct error *error)
 {
-    *prometheus = (struct prometheus){*options, .of_site = {"--meter", options->site_query},
-                                      .of_racks = {"--rack-meters", options->racks_query}};
+    *prometheus = (struct prometheus){*options, .of_site = {"--meter", .text = options->site_query},
+                                      .of_racks = {"--rack-meters", .text = options->racks_query}};
     for (int i = 0; i < site->limit_count; i++)
         if (names_add(&prometheus->limits, i == SITE ? "" : site->limits[i].name) != i)
             return fail_memory(error);
