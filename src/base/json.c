@@ -36,6 +36,14 @@ json_t *json_append(json_t *array, json_t *item)
     return NULL;
 }
 
+json_t *json_put(json_t *object, const char *key, json_t *value)
+{
+    if (json_object_set_new(object, key, value) == 0)
+        return object;
+    json_decref(object);
+    return NULL;
+}
+
 json_t *json_with_warnings(json_t *result, const struct warnings *warnings)
 {
     json_t *list = json_array();

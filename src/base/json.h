@@ -24,6 +24,9 @@ json_t *json_of_tally(const struct tally *tally); /* the estimate of its mean */
 /* Appends `item` to `array`, or frees both and returns NULL. */
 json_t *json_append(json_t *array, json_t *item);
 
+/* The same for a member of an object. */
+json_t *json_put(json_t *object, const char *key, json_t *value);
+
 /* These take ownership of `result`, which may be NULL. */
 json_t *json_with_warnings(json_t *result, const struct warnings *warnings);
 bool json_print(FILE *out, json_t *result);

@@ -380,10 +380,7 @@ static json_t *json_of_split(const struct breakdown *breakdown, const struct con
         json_t *consumption = json_pack("{so so}", "time_s", number_or_null(time_s), "energy_j",
                                         number_or_null(energy_j));
 
-        if (json_object_set_new(split, classes[i].key, consumption) < 0) {
-            json_decref(split);
-            return NULL;
-        }
+        split = json_put(split, classes[i].key, consumption);
     }
     return split;
 }

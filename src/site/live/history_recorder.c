@@ -143,15 +143,6 @@ static uint64_t hash_of(struct curtailments limits, bool is_certain)
                      (size_t)limits.count * sizeof *limits.items);
 }
 
-static int count_ended(const struct curtailments *limits, double at_s)
-{
-    int count = 0;
-
-    while (count < limits->count && limits->items[count].end_s <= at_s)
-        count++;
-    return count;
-}
-
 /*
  * Limits are recorded before they apply, so that an event is known even if nothing records it.
  * A change also brings those that have lately ended, which may have come while nobody led.
@@ -165,9 +156,9 @@ static void record_limits(struct history_recorder *recorder, const struct curtai
     if (!is_news && now_s < recorder->limits_due_s)
         return;
 
-    int first = count_ended(limits, now_s);
+    int first = curtailments_find(limits, now_s);
     if (is_news)
-        first = max_int(first - PAST_LIMITS_MAX, count_ended(limits, now_s - PAST_LIMITS_S));
+        first = max_int(first - PAST_LIMITS_MAX, curtailments_find(limits, now_s - PAST_LIMITS_S));
 
     struct known_limits known = {now_s, is_certain, limits_from(limits, first)};
     recorder->store(recorder->self, LIMITS_DAY, record_of_limits(&known));

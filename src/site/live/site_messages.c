@@ -151,15 +151,6 @@ static json_t *write_bounds(const struct node_bounds *node)
     return bounds;
 }
 
-/* Takes both. Returns the object, or NULL if either is. */
-static json_t *with_member(json_t *object, const char *key, json_t *value)
-{
-    if (json_object_set_new(object, key, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
 json_t *json_of_leader_record(const struct leader_record *record, const struct site *site)
 {
     struct handover handover = record->handover;
@@ -168,10 +159,10 @@ json_t *json_of_leader_record(const struct leader_record *record, const struct s
     for (int node = 0; node < site->names.count; node++)
         if (handover.bounds[node].count)
             bounds =
-                with_member(bounds, site->names.items[node], write_bounds(&handover.bounds[node]));
+                json_put(bounds, site->names.items[node], write_bounds(&handover.bounds[node]));
     for (int i = 0; i < site->limit_count; i++)
         if (handover.meters[i].parts)
-            meters = with_member(
+            meters = json_put(
                 meters, site->limits[i].name,
                 json_pack("[if]", handover.meters[i].parts, ceil(handover.meters[i].excess_w)));
     return json_pack("{si sI sI sf sf so so}", "version", RECORD_VERSION, "origin",

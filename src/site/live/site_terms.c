@@ -36,11 +36,8 @@ json_t *json_of_site_terms(const struct site_terms *terms, double now_s)
     for (int i = 0; nodes && i < site->names.count; i++) {
         const struct site_node *it = &site->nodes[i];
 
-        if (json_object_set_new(nodes, site->names.items[i],
-                                json_pack("[ffi]", it->safe_w, it->other_w, it->limit)) < 0) {
-            json_decref(nodes);
-            nodes = NULL;
-        }
+        nodes = json_put(nodes, site->names.items[i],
+                         json_pack("[ffi]", it->safe_w, it->other_w, it->limit));
     }
     return json_pack("{si sf so so so so so*}", "version", version, "other_w", site->other_w,
                      "ramp_w_per_s", number_or_null(terms->ramp_w_per_s), "limits", limits, "nodes",
